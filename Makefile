@@ -2,13 +2,13 @@ PYTHON ?= python3
 HOSTS ?= 2
 ENGINE ?= llamacpp
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
-STORIES := bare_fleet day_two install recovery rollout site
+STORIES := bare_fleet day_two install measure pair recovery rollout site
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
 SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCENARIOS)))
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV := .venv/bin
 
-.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down reference requirements
+.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements
 
 setup: .venv/installed
 
@@ -48,6 +48,9 @@ scenarios: setup
 
 bench: setup
 	$(VENV)/python -m lab.bench $(PARTS)
+
+picture: setup
+	$(VENV)/python -m lab.picture
 
 reference: setup
 	$(VENV)/python -m lab.reference

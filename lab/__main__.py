@@ -30,6 +30,8 @@ def main() -> int:
     parser.add_argument("--hosts", type=int, choices=range(1, 201), metavar="N", default=2)
     parser.add_argument("--gateway", action="store_true", help="add the host lab-gw")
     parser.add_argument("--cache", action="store_true", help="make lab-01 the fleet's cache")
+    parser.add_argument("--monitor", action="store_true", help="run Prometheus on lab-01")
+    parser.add_argument("--link", action="store_true", help="join the hosts by a second network")
     parser.add_argument("--machines", nargs="+", help="one kind of machine for each host, in place of --hosts")
     parser.add_argument("--variables", type=yaml.safe_load, default={}, help="further variables for all hosts, as YAML")
     options = parser.parse_args()
@@ -42,7 +44,7 @@ def main() -> int:
             fleet.fetch_wheels()
         else:
             machines = (options.machines or ["cpu"] * options.hosts) + ["gateway"] * options.gateway
-            fleet.up(machines, options.engine, options.variables, options.cache)
+            fleet.up(machines, options.engine, options.variables, options.cache, options.link, options.monitor)
             say("up. Deploy with: .venv/bin/ansible-playbook -i .lab/inventory site.yml")
     except (LabError, docker.errors.DockerException) as error:
         say(str(error))

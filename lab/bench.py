@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from . import bench_gateway, fleet
+from . import bench_gateway, bench_load, fleet
 from .common import STATE, LabError
 from .user import PROGRAMS, Lab, execute
 
@@ -124,8 +124,8 @@ def planning() -> None:
     )
 
 
-ON_THE_LAB = {"outage": outage, "1": one_host, "4": four_hosts, "16": sixteen_hosts}
-PARTS = {"plan": planning, "gateway": bench_gateway.main, **ON_THE_LAB}
+ON_THE_LAB = {"outage": outage, "1": one_host, "4": four_hosts, "16": sixteen_hosts, "vllm": bench_load.real_vllm}
+PARTS = {"plan": planning, "gateway": bench_gateway.main, "load": bench_load.known_timing, **ON_THE_LAB}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -1,4 +1,4 @@
-"""Engine images for the lab's registry: real llama.cpp, real vLLM and the scripted fake."""
+"""Engine images for the lab's registry: real llama.cpp, vLLM and Ollama, and the scripted fake."""
 
 import json
 import platform
@@ -15,10 +15,16 @@ from . import images, registry
 from .common import CACHE, SOURCE, LabError, file_sha256, run, say
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-PUBLIC = {"llamacpp": "ghcr.io/ggml-org/llama.cpp:server", "vllm": "vllm/vllm-openai-cpu:latest"}
+PUBLIC = {
+    "llamacpp": "ghcr.io/ggml-org/llama.cpp:server",
+    "vllm": "vllm/vllm-openai-cpu:latest",
+    "ollama": "ollama/ollama:latest",
+}
 LLAMACPP = "llama.cpp=9222=cpu*"
 VLLM = "0.32.0"
-BUILT = {"llamacpp": "llamacpp-9222", "vllm": f"vllm-{VLLM}"}
+OLLAMA = "0.24.0"
+BUILT = {"llamacpp": "llamacpp-9222", "vllm": f"vllm-{VLLM}", "ollama": f"ollama-{OLLAMA}"}
+ENTRYPOINTS = {"vllm": ["vllm", "serve"], "ollama": ["ollama"]}
 PATH = "PATH=/opt/engine/bin:/usr/local/bin:/usr/bin:/bin"
 
 
@@ -71,7 +77,7 @@ def _install_vllm(prefix: Path) -> None:
 
 def _fake_layer(target: Path) -> None:
     with tarfile.open(target, "w") as archive:
-        for program in ("llama-server", "vllm"):
+        for program in ("llama-server", "vllm", "spark"):
             archive.add(SOURCE / "standins/fake_engine.py", f"opt/engine/bin/{program}")
 
 
@@ -96,6 +102,8 @@ def _real_layer(name: str, target: Path) -> None:
     say(f"building the {name} image (once)")
     if name == "vllm":
         _conda_layer(target, ["python=3.11", "pip", "libnuma"], _install_vllm)
+    elif name == "ollama":
+        _conda_layer(target, [f"ollama={OLLAMA}=cpu*"], lambda _: None)
     else:
         _conda_layer(target, [LLAMACPP], _trim_llamacpp)
 
@@ -111,7 +119,7 @@ def publish(
     if name != "fake" and (public := _public(client, name)):
         return registry.publish(reference, *public, [ARCHITECTURE])
     system = _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
-    config = {"Entrypoint": ["vllm", "serve"] if name == "vllm" else ["llama-server"], "Env": [PATH, *env]}
+    config = {"Entrypoint": ENTRYPOINTS.get(name, ["llama-server"]), "Env": [PATH, *env]}
     if name == "fake":
         script = _layer(f"fake-{file_sha256(SOURCE / 'standins/fake_engine.py')[:12]}", _fake_layer)
         # Both entries hold this machine's programs, so that a simulated Spark can run the arm64 one.

@@ -17,6 +17,8 @@ from packaging.requirements import Requirement
 from . import engine, engines, images, registry, weights
 from .common import APT, CACHE, HUB, NAME, REGISTRY, ROOT, SERVICES, SOURCE, STATE, SUBNET, require, run, say, wait_for
 
+# Stands for the cable between Sparks.
+LINK, LINK_SUBNET = f"{NAME}-link", "10.213.78.0/24"
 INVENTORY = STATE / "inventory"
 MODELS: dict[str, dict[str, Any]] = {
     "fake": {"engine": "llamacpp", "model": weights.FILLER},
@@ -25,6 +27,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "model": weights.SMOL_GGUF,
         "args": {"ctx-size": 2048, "threads": 1, "parallel": 2},
     },
+    "ollama": {"engine": "ollama", "model": weights.SMOL_IN_LIBRARY, "env": {"OLLAMA_CONTEXT_LENGTH": "2048"}},
     "vllm": {
         "engine": "vllm",
         "model": weights.SMOL,
@@ -76,7 +79,13 @@ def fetch_wheels() -> None:
 
 
 def _start(
-    client: docker.DockerClient, name: str, image: str, address: str, environment: dict[str, str], **options: Any
+    client: docker.DockerClient,
+    name: str,
+    image: str,
+    address: str,
+    environment: dict[str, str],
+    is_cabled: bool = False,
+    **options: Any,
 ) -> None:
     api = client.api
     options["binds"] = [
@@ -97,6 +106,8 @@ def _start(
         host_config=host_config,
         networking_config=network,
     )
+    if is_cabled:
+        api.connect_container_to_network(container, LINK)
     api.start(container)
 
 
@@ -136,7 +147,9 @@ def _remove_containers(client: docker.DockerClient) -> None:
         )
 
 
-def _write_inventory(addresses: dict[str, str], engine_name: str, variables: dict[str, Any], cache: bool) -> None:
+def _write_inventory(
+    addresses: dict[str, str], engine_name: str, variables: dict[str, Any], first_host_is_in: list[str], link: bool
+) -> None:
     ssh = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR -o IdentitiesOnly=yes"
     shared = {
         "ansible_user": "lab",
@@ -145,23 +158,36 @@ def _write_inventory(addresses: dict[str, str], engine_name: str, variables: dic
         "ansible_python_interpreter": "/usr/bin/python3",
         "ansible_pipelining": True,
         "sparkfleet_hf_endpoint": HUB,
+        "sparkfleet_ollama_registry": f"http://{REGISTRY}",
         "sparkfleet_registries": {REGISTRY: {"insecure": True}},
         "sparkfleet_cuda_repository": f"{APT}/cuda",
         "sparkfleet_docker_repository": f"{APT}/docker",
         "sparkfleet_toolkit_repository": f"{APT}/toolkit",
         **variables,
     }
-    hosts = {name: {"ansible_host": address} for name, address in addresses.items()}
+    hosts: dict[str, Any] = {name: {"ansible_host": address} for name, address in addresses.items()}
+    for name, address in addresses.items() if link else []:
+        own = LINK_SUBNET.replace("0/24", f"{int(address.rpartition('.')[2]) + 100}/24")
+        hosts[name] |= (
+            {"sparkfleet_link": {"interfaces": ["enp1s0f1np1"], "addresses": [own]}} if name[4:].isdecimal() else {}
+        )
     model = {**MODELS[engine_name], "image": f"{REGISTRY}/lab/{engine_name}:nightly"}
     groups: dict[str, Any] = {
         group: {"hosts": {name: hosts.pop(name)}} for name, group, _ in OTHERS.values() if name in hosts
     }
     groups = {"lab": {"hosts": hosts, "vars": {"sparkfleet_models": {"smol": model}}}, **groups}
-    groups |= {"caches": {"hosts": {"lab-01": None}}} if cache else {}
+    groups |= {group: {"hosts": {"lab-01": None}} for group in first_host_is_in}
     INVENTORY.write_text(yaml.safe_dump({"all": {"vars": shared, "children": groups}}, sort_keys=False))
 
 
-def up(machines: list[str], engine_name: str, variables: dict[str, Any] | None = None, cache: bool = False) -> None:
+def up(
+    machines: list[str],
+    engine_name: str,
+    variables: dict[str, Any] | None = None,
+    cache: bool = False,
+    link: bool = False,
+    monitor: bool = False,
+) -> None:
     """Fresh hosts lab-01 and so on. Each is `cpu`, `bare-cpu`, one of OTHERS or a machine of standins/machine.py."""
     require({"ssh": "openssh-client", "ssh-keygen": "openssh-client"})
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -172,9 +198,12 @@ def up(machines: list[str], engine_name: str, variables: dict[str, Any] | None =
     shutil.rmtree(STATE, ignore_errors=True)
     STATE.mkdir()
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", STATE / "key")
-    if not client.networks.list([NAME]):
-        ipam = docker.types.IPAMConfig(pool_configs=[docker.types.IPAMPool(SUBNET)])
-        client.networks.create(NAME, internal=True, ipam=ipam)
+    for network, subnet, mtu in ((NAME, SUBNET, 1500), (LINK, LINK_SUBNET, 9000))[: 1 + link]:
+        if network not in [each.name for each in client.networks.list()]:
+            ipam = docker.types.IPAMConfig(pool_configs=[docker.types.IPAMPool(subnet)])
+            client.networks.create(
+                network, internal=True, ipam=ipam, options={"com.docker.network.driver.mtu": str(mtu)}
+            )
     stores = [f"{registry.STORAGE}:/srv/registry:ro", f"{weights.FOLDER}:/srv/hub:ro"]
     _start(client, "services", images.build(client, "services"), SERVICES, {"LAB_ADDRESS": SERVICES}, binds=stores)
     addresses = {}
@@ -194,6 +223,7 @@ def up(machines: list[str], engine_name: str, variables: dict[str, Any] | None =
                 "LAB_REGISTRY": REGISTRY,
                 "LAB_APT": APT,
             },
+            is_cabled=link and name[4:].isdecimal(),
             cap_add=CAPABILITIES,
             security_opt=["seccomp=unconfined", "apparmor=unconfined"],
             cgroupns="private",
@@ -201,7 +231,9 @@ def up(machines: list[str], engine_name: str, variables: dict[str, Any] | None =
             # So that a reboot comes back.
             restart_policy={"Name": "unless-stopped"},
         )
-    _write_inventory(addresses, engine_name, variables or {}, cache)
+    _write_inventory(
+        addresses, engine_name, variables or {}, ["caches"] * cache + ["sparkfleet_monitors"] * monitor, link
+    )
     await_services()
     for name in addresses:
         await_boot(name)
@@ -210,7 +242,7 @@ def up(machines: list[str], engine_name: str, variables: dict[str, Any] | None =
 def down() -> None:
     if client := engine.running():
         _remove_containers(client)
-        for network in client.networks.list([NAME]):
+        for network in [each for each in client.networks.list() if each.name in (NAME, LINK)]:
             network.remove()
         engine.stop()
     shutil.rmtree(STATE, ignore_errors=True)

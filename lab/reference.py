@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import schema
 
 from .common import ROOT
@@ -18,6 +19,8 @@ ROLES = {
     "gpu_limits": "Caps the GPU's clock or power, also across reboots.",
     "stage": "Pulls images, has them read the arguments, and fetches weights. Stops nothing.",
     "serve": "Stages, then switches the host to its models' releases, and verifies or undoes them.",
+    "link": "Sets up the cable between hosts that share a model, fences its ports, and checks it.",
+    "metrics": "Runs an exporter on each host, and Prometheus on those in the group sparkfleet_monitors.",
     "cache": "Fetches each image and model once to the host in the group caches, which serves them to the others.",
     "controller": "Makes a host deploy the fleet from Git, and gives it a login on the other hosts.",
     "gateway": "Runs HAProxy as each host's front door, and as the gateway on the hosts in the group gateways.",
@@ -25,6 +28,7 @@ ROLES = {
 }
 PAGES = {"plan": "architecture", "agent": "architecture", "stage": "models", "serve": "rollouts"}
 PAGES |= {"gateway": "access", "connector": "access", "cache": "fleet", "controller": "gitops"}
+PAGES |= {"link": "pairs", "metrics": "metrics"}
 NOTICE = "Written by `make reference` from the schema."
 TYPES = {"boolean": "bool", "integer": "int", "number": "float", "array": "list", "object": "dict", "string": "str"}
 SECRETS = (
@@ -72,6 +76,9 @@ def _variables_page() -> str:
         "A Tokios program": schema.Program,
         "tunnel": schema.Tunnel,
         "gitops": schema.GitOps,
+        "geometry": schema.Geometry,
+        "link": schema.Link,
+        "upgrade_gate": schema.UpgradeGate,
     }
     parts += [f"## Hosts\n\n{_table(_properties(schema.Settings), schema.PREFIX)}"]
     parts += [f"## {title}\n\n{_table(_properties(model))}" for title, model in sections.items()]
@@ -97,7 +104,7 @@ def _readme(role: str) -> str:
 
 
 def files() -> dict[Path, str]:
-    found = {ROOT / "docs/variables.md": _variables_page()}
+    found = {ROOT / "docs/variables.md": _variables_page(), ROOT / "docs/recipe.schema.json": recipe_schema()}
     for role in ROLES:
         found[ROOT / "roles" / role / "meta/argument_specs.yml"] = _argument_spec(role)
         found[ROOT / "roles" / role / "README.md"] = _readme(role)

@@ -60,5 +60,26 @@ def publish(reference: str, layers: list[Path], config: dict[str, Any], architec
     return {manifest["platform"]["architecture"]: manifest["digest"] for manifest in manifests}
 
 
+def publish_model(reference: str, layers: dict[str, bytes]) -> None:
+    """As Ollama's library holds one."""
+    repository, tag = reference.split(":")
+
+    def store(data: bytes, kind: str, place: str = "_layers") -> dict[str, Any]:
+        digest = hashlib.sha256(data).hexdigest()
+        _blob(digest).write_bytes(data)
+        _link(repository, f"{place}/sha256/{digest}", digest)
+        return {"mediaType": f"application/vnd.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
+
+    kind = "docker.distribution.manifest.v2+json"
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": f"application/vnd.{kind}",
+        "config": store(b'{"model_format": "gguf", "model_family": "llama"}', "docker.container.image.v1+json"),
+        "layers": [store(data, f"ollama.image.{name}") for name, data in layers.items()],
+    }
+    stored = store(json.dumps(manifest).encode(), kind, "_manifests/revisions")
+    _link(repository, f"_manifests/tags/{tag}/current", stored["digest"].removeprefix("sha256:"))
+
+
 def delete(repository: str) -> None:
     shutil.rmtree(_V2 / "repositories" / repository)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import registry
 from .common import CACHE, say
 from .standins.hub import write_listing
 
@@ -15,6 +16,11 @@ FOLDER = CACHE / "hub"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOL_COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 SMOL_GGUF = "lab/SmolLM2-135M-Instruct-GGUF"
+SMOL_SPLIT = "lab/SmolLM2-split-GGUF"
+SMOL_IN_LIBRARY = "smol:135m"
+# Its twelve heads divide by two, which SmolLM2's nine do not.
+PAIR_MODEL = "distilbert/distilgpt2"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 FILLER = "lab/filler"
 GATED = "lab/gated"
 
@@ -35,6 +41,33 @@ def _download_smol(folder: Path) -> None:
     wanted = ["config.json", "generation_config.json", "*token*.json", "model.safetensors"]
     snapshot_download(SMOL, revision=SMOL_COMMIT, local_dir=folder, allow_patterns=wanted)
     shutil.rmtree(folder / ".cache", ignore_errors=True)
+
+
+def publish_small(name: str) -> None:
+    """PAIR_MODEL or EMBEDDER, as published."""
+
+    def download(folder: Path) -> None:
+        from huggingface_hub import snapshot_download
+
+        say(f"downloading {name} (once)")
+        wanted = ["*.json", "*.txt", "model.safetensors"]
+        snapshot_download(
+            name, local_dir=folder, allow_patterns=wanted, ignore_patterns=["coreml/*", "data_config.json"]
+        )
+        shutil.rmtree(folder / ".cache", ignore_errors=True)
+
+    _repository(name, download)
+
+
+def publish_split() -> None:
+    """SmolLM2's GGUF again, in three parts."""
+    _repository(SMOL_SPLIT, lambda folder: _convert_smol(folder, tensors_per_file=100))
+
+
+def _publish_in_library(gguf: Path) -> None:
+    chatml = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+    layers = {"model": gguf.read_bytes(), "template": chatml.encode(), "params": b'{"stop": ["<|im_end|>"]}'}
+    registry.publish_model(f"library/{SMOL_IN_LIBRARY}", layers)
 
 
 def _describe_smol(writer: Any, source: Path, config: dict[str, Any]) -> None:
@@ -59,13 +92,13 @@ def _describe_smol(writer: Any, source: Path, config: dict[str, Any]) -> None:
     gguf.SpecialVocab(source, load_merges=True).add_to_gguf(writer)
 
 
-def _convert_smol(folder: Path) -> None:
+def _convert_smol(folder: Path, tensors_per_file: int = 0) -> None:
     import gguf
     import numpy as np
 
     source = _repository(SMOL, _download_smol)
     config = json.loads((source / "config.json").read_text())
-    writer = gguf.GGUFWriter(folder / "SmolLM2-135M-Instruct-Q8_0.gguf", "llama")
+    writer = gguf.GGUFWriter(folder / "SmolLM2-135M-Instruct-Q8_0.gguf", "llama", split_max_tensors=tensors_per_file)
     _describe_smol(writer, source, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     data = (source / "model.safetensors").read_bytes()
@@ -101,3 +134,5 @@ def publish(engine: str) -> None:
         _repository(SMOL, _download_smol)
     elif engine == "llamacpp":
         _repository(SMOL_GGUF, _convert_smol)
+    elif engine == "ollama":
+        _publish_in_library(next(_repository(SMOL_GGUF, _convert_smol).glob("*.gguf")))

@@ -1,12 +1,18 @@
 ---
+# yaml-language-server: $schema=../docs/recipe.schema.json
 format: 1
-description: Qwen3.6-35B-A3B in NVFP4 on vLLM. 23.5 GB of weights; thinks by default; tools and images.
+description: Qwen3.6-35B-A3B in NVFP4 with NVIDIA's settings. Thinks by default; tools and images.
 source: >-
   Spark: NVIDIA's playbook, build.nvidia.com/spark/vllm/agent-ready-qwen35b.
   RTX: models/Qwen/Qwen3.6-35B-A3B.yaml in vllm-project/recipes at 0bf3e11.
 engine: vllm
 image: vllm/vllm-openai:nightly
+min_version: 0.24.0
 model: nvidia/Qwen3.6-35B-A3B-NVFP4
+size: 23462482761
+geometry: {layers: 10, kv_heads: 2, head_dim: 256, context: 262144, state_bytes: 64389120, active_share: 0.086}
+published:
+  dgx-spark: {tok_s: 97.9, source: "SMF Works, 2026-06-24: the median of 15 prompts, thinking off"}
 args:
   max-num-seqs: 4
   max-num-batched-tokens: 8192

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host import records
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit import review
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import release
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.lockfile import Lock
@@ -40,6 +41,15 @@ def plan(entry=None, folder=ROOT / "tests", lock=None, **variables):
     findings = Findings()
     given = {"hardware": "dgx-spark", "models": {"m": entry}, **variables}
     return plan_fleet({"one": given}, folder, lock or pinned(), findings).hosts["one"], findings
+
+
+def reviewed(entry, seen=None, hosts=1, lock=None, **variables):
+    """The first host's plan after the fit planner and the traps, and the findings. Nothing is pinned."""
+    findings, given = Findings(), {"hardware": "dgx-spark", "models": {"m": entry}, **variables}
+    lock = lock or Lock()
+    host = plan_fleet({f"h{number}": given for number in range(hosts)}, ROOT / "tests", lock, findings).hosts["h0"]
+    review.review(host, lock, findings, seen)
+    return host, findings
 
 
 def argv(entry, **variables):

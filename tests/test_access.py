@@ -147,7 +147,9 @@ def test_the_tokios_configuration_is_in_the_vendors_schema_and_the_guides_exampl
 @pytest.mark.parametrize(("consent", "refused"), [({}, True), ({"allow_dgx_haproxy": True}, False)])
 def test_haproxy_is_added_to_dgx_os_only_with_consent(consent, refused):
     host, findings = fleet(gw=consent)[0].hosts["gw"], Findings()
-    steps = gateway.decide(work.situation(host, facts(os={"dgx": "7.2"}, packages={"openssl": "3"}), ROOT, findings))
+    steps = gateway.decide(
+        work.situation(host, facts(os={"dgx": "7.2"}, packages={"openssl": "3"}), ROOT, findings, {})
+    )
     assert (steps["packages"], "sparkfleet_allow_dgx_haproxy" in findings.text()) == (["haproxy"], refused)
 
 

@@ -24,6 +24,7 @@ def test_a_sound_server_passes_every_check(fake, fault):
     [
         ("never-ready", "listed", "gave 503"),
         ("unlisted", "listed", "is not listed"),
+        ("on-cpu", "on_gpu", "30% of the model on the CPU"),
         ("garbage", "answer", "the content repeats '! '"),
         ("repeats", "answer", "the content repeats"),
         ("reasoning-garbage", "answer", "the reasoning repeats '!'"),

@@ -2,9 +2,15 @@ import re
 
 import pytest
 import yaml
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host import proxy
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils import kit
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import options
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import metrics
 
 from lab import reference
-from tests.support import ROOT, plan
+from tests.support import QWEN, ROOT
+from tests.test_command import plan
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -21,12 +27,66 @@ def test_every_role_is_described_and_has_a_scenario_with_tests():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_examples_plan(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
-    for block in re.findall(r"```yaml\n(sparkfleet_.*?)```", page.read_text(), re.DOTALL):
-        filled = re.sub(r"\{\{.*?\}\}", "https://from-the-vault.invalid", block)
-        variables = {name.removeprefix("sparkfleet_"): value for name, value in yaml.safe_load(filled).items()}
-        findings = plan(**{"models": {"qwen36-35b": {"recipe": "qwen3.6-35b-a3b"}}, **variables})[1]
-        # An example cannot bring its files and its other hosts.
-        assert [each for each in findings.items if not re.search("certificate|relay", each.message)] == []
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (path := page.parent / target if target else page).exists(), target
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+            anchor
+        )
+
+
+def test_the_pages_name_every_recipe_trap_and_alert():
+    def page(name):
+        return (ROOT / "docs" / name).read_text()
+
+    names = {"recipes.md": list(catalog.bundled()), "fit.md": [rule["id"] for rule in kit.data("traps")["rules"]]}
+    names["metrics.md"] = re.findall(r"alert: (\w+)", metrics.alerts(15))
+    assert [each for name in names for each in names[name] if f"`{each}`" not in page(name)] == []
+
+
+def examples(kind):
+    """Variables for a host, whole inventories, recipes or cases."""
+
+    def kind_of(document):
+        if all(name.startswith("sparkfleet_") for name in document):
+            return "variables"
+        return "cases" if "cases" in document else "recipe" if "model" in document else "inventory"
+
+    blocks = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
+    found = [block for block in blocks if kind_of(yaml.safe_load(block)) == kind]
+    assert found
+    return found
+
+
+def test_every_example_of_variables_or_a_recipe_passes_plan(tmp_path):
+    usual = {"sparkfleet_hardware": "dgx-spark", "sparkfleet_models": {"qwen36-35b": QWEN}}
+    hosts = {f"h{number}": usual | yaml.safe_load(block) for number, block in enumerate(examples("variables"))}
+    (tmp_path / "recipes").mkdir()
+    for number, block in enumerate(examples("recipe")):
+        (tmp_path / f"recipes/r{number}.yml").write_text(block)
+        hosts[f"r{number}"] = usual | {"sparkfleet_models": {"m": {"recipe": f"r{number}"}}}
+    for name in ("fullchain.pem", "privkey.pem"):
+        (tmp_path / name).write_text(
+            proxy.new_identity() if name == "fullchain.pem" else (tmp_path / "fullchain.pem").read_text()
+        )
+    vault = dict.fromkeys(
+        re.findall(r"vault_\w+(?= }})", "".join(examples("variables"))), "https://from-the-vault.invalid"
+    )
+    groups = {"gateways": {"hosts": [name for name, each in hosts.items() if "sparkfleet_gateway_" in str(each)]}}
+    groups["gateways"]["hosts"] = dict.fromkeys(groups["gateways"]["hosts"])
+    inventory = {"all": {"hosts": hosts | {"vps": None}, "vars": vault, "children": groups}}
+    (tmp_path / "hosts.yml").write_text(yaml.safe_dump(inventory))
+    assert set(plan(tmp_path / "hosts.yml")["hosts"]) == {*hosts, "vps"}
+
+
+@pytest.mark.parametrize("block", examples("inventory"), ids=range(len(examples("inventory"))))
+def test_so_does_every_whole_inventory(tmp_path, block):
+    (tmp_path / "hosts.yml").write_text(block)
+    found = plan(tmp_path / "hosts.yml")
+    assert (found["findings"], len(found["hosts"])) == ([], 2)
+
+
+def test_the_example_of_cases_is_read(tmp_path):
+    (tmp_path / "cases.yml").write_text(*examples("cases"))
+    assert options.settings(options.Bench(cases=[str(tmp_path / "cases.yml")]))["cases"][0]["name"] == "refunds"

@@ -55,10 +55,10 @@ def test_the_lock_reads_back_also_with_crlf_and_a_bom(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 1", "format: 2", "Upgrade sparkfleet"),
+        ("format: 2", "format: 3", "Upgrade sparkfleet"),
         ("#| models:", "<<<<<<< HEAD", "perhaps from a merge"),
         ("m.gguf", "../m.gguf", "is damaged at models"),
-        ("format: 1", "format: [", "not valid YAML"),
+        ("format: 2", "format: [", "not valid YAML"),
     ],
 )
 def test_a_bad_lock_is_explained(tmp_path, old, new, message):

@@ -60,7 +60,7 @@ def test_hosts_that_preparing_interrupts_go_one_at_a_time(tmp_path):
     run.update(hosts=list("abcd"), wants={name: ["m"] for name in "abcd"})
     for name in "abcd":
         run.put("work", name, {**work.IDLE, "steps": {"driver": {"disrupts": True}}})
-        run.put("survey", name, {"servers": {"m": {"health": "healthy"}} if name in "ac" else {}})
+        run.put("survey", name, {"servers": {"m": {"health": "healthy", "release": {}}} if name in "ac" else {}})
     rollout.plan_phases(run, [])
     assert rollout.batches(run, "prepare") == [["b", "d"], ["a"], ["c"]]
     run.fail("b", "it broke")

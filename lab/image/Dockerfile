@@ -29,7 +29,7 @@ RUN apt-get install -y --no-install-recommends docker.io docker-cli && apt-get c
 
 FROM bare AS packages
 RUN apt-get install -y --no-install-recommends --download-only -o Dir::Cache::archives=/opt \
-      haproxy git gpg python3-venv
+      haproxy git gpg python3-venv prometheus
 
 FROM host AS services
 COPY --from=packages /opt/*.deb /opt/debian/

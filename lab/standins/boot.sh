@@ -21,5 +21,13 @@ if [ ! -e /etc/lab-installed ]; then
   touch /etc/lab-installed
 fi
 
+# The second network becomes a cable with no address, as a Spark's is.
+cable=$(ip -o -4 address show to 10.213.78.0/24 | cut -d' ' -f2)
+if [ -n "$cable" ]; then
+  ip address flush dev "$cable"
+  ip link set "$cable" down
+  ip link set "$cable" name enp1s0f1np1 mtu 1500 up
+fi
+
 python3 /opt/lab/machine.py
 exec /sbin/init

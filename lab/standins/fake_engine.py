@@ -16,6 +16,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 FAULTS = {
@@ -42,6 +43,7 @@ FAULTS = {
     "bad-embeddings": "one vector for every text",
     "blind": "ignores images",
     "truncates": "drops the start of long prompts",
+    "on-cpu": "Ollama with a part of the model on the CPU",
     "slow": "a tenth of the speed",
 }
 KNOWN = {"France": "The capital of France is Paris .", "Japan": "The capital of Japan is Tokyo ."}
@@ -50,14 +52,17 @@ CONTEXT = 4096
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
-    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--host", "--bind", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=0)
-    parser.add_argument("--alias", "--served-model-name", nargs="+", default=["smol"])
+    parser.add_argument("--alias", "--served-model-name", "--model-name", nargs="+", default=["smol"])
+    parser.add_argument("--auth-tokens-file")
     parser.add_argument("--help", action="store_true")
     parser.add_argument("--fake-fault", choices=FAULTS, default=os.environ.get("FAKE_FAULT", "none"))
     parser.add_argument("--fake-start-seconds", type=float, default=0)
     parser.add_argument("--fake-stop-seconds", type=float, default=0)
-    parser.add_argument("--fake-token-ms", type=float, default=4)
+    parser.add_argument("--fake-token-ms", type=float, default=os.environ.get("FAKE_TOKEN_MS", 4))
+    parser.add_argument("--headless", action="store_true")
+    parser.add_argument("--fake-kv-gib", help="the cache's size to log, as vLLM does")
     parser.add_argument("--fake-slots", type=int, default=1)
     parser.add_argument("--fake-life-seconds", type=float, default=0, help="exit with 0 this long after the start")
     options, others = parser.parse_known_args(argv)
@@ -91,6 +96,8 @@ class Engine(ThreadingHTTPServer):
             return "Sure , here it is" if self.fault == "bad-json" else '{"capital": "Paris"}'
         if "image_url" in prompt:
             return "I see nothing" if self.fault == "blind" else "Red"
+        if request.get("ignore_eos"):
+            return " ".join(map(str, range(request["max_tokens"] + 1)))
         if word := re.search(r"code word is (\w+)", prompt[-2000:] if self.fault == "truncates" else prompt):
             return word[1]
         known = next((text for country, text in KNOWN.items() if country in prompt), None)
@@ -109,7 +116,8 @@ class Engine(ThreadingHTTPServer):
 
     def tool_call(self, request: dict[str, Any]) -> dict[str, Any]:
         step = sum(message["role"] == "user" for message in request["messages"])
-        name, code = re.findall(r"Call (\w+) with the code (\w+)", request["messages"][-1]["content"])[0]
+        asked = re.findall(r"Call (\w+) with the code (\w+)", request["messages"][-1]["content"])
+        name, code = asked[0] if asked else ("unknown", "")
         if step >= 3 and (self.fault == "bad-tools" or (self.fault == "bad-streamed-tools" and request.get("stream"))):
             return {"content": f"<function={name}><parameter=code>"}
         function = {"name": name, "arguments": json.dumps({"code": code})}
@@ -155,6 +163,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/metrics":
             text = f"vllm:generation_tokens_total {engine.tokens}\nvllm:num_requests_running {engine.requests}\n"
             return self.reply(200, text, "text/plain")
+        if self.path == "/api/ps":
+            return self.reply(200, {"models": [{"size": 100, "size_vram": 70 if engine.fault == "on-cpu" else 100}]})
         names = ["other"] if engine.fault == "unlisted" else engine.names
         self.reply(200, {"data": [{"id": name, "object": "model", "max_model_len": CONTEXT} for name in names]})
 
@@ -233,7 +243,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, leave)
     if options.fake_life_seconds:
         threading.Timer(options.fake_life_seconds, leave).start()
-    Engine(options, os.environ.get("LLAMA_API_KEY") or os.environ.get("VLLM_API_KEY", "")).serve_forever()
+    if options.fake_kv_gib:
+        print(f"Available KV cache memory: {options.fake_kv_gib} GiB", flush=True)
+    while options.headless:
+        time.sleep(1)
+    key = os.environ.get("LLAMA_API_KEY") or os.environ.get("VLLM_API_KEY", "")
+    Engine(
+        options, Path(options.auth_tokens_file).read_text().strip() if options.auth_tokens_file else key
+    ).serve_forever()
 
 
 if __name__ == "__main__":

@@ -77,6 +77,13 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(200, {})
 
     def send_file(self, path: Path) -> None:
+        if head := re.fullmatch(r"bytes=0-(\d+)", self.headers.get("Range", "")):
+            # The controller reads a model's geometry, which is no download.
+            self.send_response(206)
+            self.end_headers()
+            with path.open("rb") as stream:
+                self.wfile.write(stream.read(int(head[1]) + 1))
+            return
         whole = path.read_bytes()
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         with (self.server.control / "requests.log").open("a") as log:

@@ -33,7 +33,7 @@ def main(what: str) -> dict[str, float]:
         return {"outage": seconds_until(lambda: records.state()["last_good"]["smol"] != server.release["id"])}
     server.stop()
     with tempfile.TemporaryDirectory() as scratch:
-        command = containers.serve_command(server.release, server.release["env"], Path(scratch))
+        command = containers.serve_command(server.release, server.release["env"], Path(scratch), [])
         engine = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         start = seconds_until(answers)
         engine.terminate()

@@ -4,17 +4,26 @@ import shlex
 
 import openai
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host import counters
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.engines import ENGINES
 
-from lab import weights
+from lab import dashboard, recipes, weights
 from lab.clients import ask, client
-from lab.user import PROGRAMS, UNIT, execute
+from lab.user import UNIT
 
-
-def parse(node, argv):
-    command = shlex.join(ENGINES["vllm"].rehearsal(argv)[1:])
-    image = node.container()["Image"]
-    return node.infra.run(f"docker run --rm --network none --entrypoint python3 {image} {command}")
+# One process for all, since importing vLLM takes most of the time.
+PARSE_EACH = """
+import json, sys
+script, commands, refused = *json.load(sys.stdin), []
+for name, argv in commands.items():
+    sys.argv = ["-c", *argv[2:]]
+    try:
+        exec(script, {})
+    except BaseException as error:
+        print(name, repr(error), file=sys.stderr)
+        refused.append(name)
+print(json.dumps(refused))
+"""
 
 
 def test_real_vllm_answers_offline_from_the_pinned_weights(node):
@@ -52,16 +61,20 @@ def test_none_of_its_routes_answers_another_host_without_a_key(lab, node):
         client(node.address).post(f"http://{node.address}:4000/invocations", body={"model": "smol"}, cast_to=object)
 
 
-@pytest.mark.parametrize("hardware", ["dgx-spark", "rtx-5090", pytest.param("rtx-pro-6000", marks=pytest.mark.full)])
-def test_its_parser_accepts_the_recipe(node, tmp_path, hardware):
-    entry = {"recipe": "qwen3.6-35b-a3b", "thinking": False, "aliases": ["nvidia/Qwen3.6-35B-A3B-NVFP4"]}
-    variables = {"sparkfleet_hardware": hardware, "sparkfleet_models": {"qwen": entry}}
-    (tmp_path / "hosts.yml").write_text(json.dumps({"all": {"hosts": {"one": variables}}}))
-    plan = json.loads(
-        execute(PROGRAMS / "sparkfleet", "plan", "-i", tmp_path / "hosts.yml", "--offline", "--json").text
-    )
-    result = parse(node, plan["hosts"]["one"]["models"]["qwen"]["argv"])
-    assert result.rc == 0, result.stderr
+def test_its_parser_accepts_every_recipe(node):
+    commands = recipes.commands("vllm") | {"a wrong one": ["vllm", "serve", "m", "--moe-backend", "none-such"]}
+    node.write("/tmp/commands", json.dumps([ENGINES["vllm"].rehearsal([])[2], commands]))
+    run = f"docker run --rm -i --network none --entrypoint python3 {node.container()['Image']}"
+    result = node.infra.run(f"{run} -c {shlex.quote(PARSE_EACH)} < /tmp/commands")
+    assert json.loads(result.stdout.splitlines()[-1]) == ["a wrong one"], result.stderr[-3000:]
+
+
+def test_the_metrics_that_the_dashboard_and_the_watchdog_use_exist(node):
+    text = node.sh("curl -sf 127.0.0.1:8000/metrics")
+    names = set(re.findall(r"vllm:\w+", " ".join(dashboard.queries())))
+    assert len(names) == 2
+    assert names <= set(re.findall(r"(?m)^vllm:\w+", text))
+    assert counters.read(text)["generated"] > 0 < counters.read(text)["prompted"]
 
 
 def test_a_removed_flag_never_stops_the_old_server(lab):
@@ -85,3 +98,11 @@ def test_a_release_that_cannot_start_is_undone_and_the_cause_is_named(lab, node)
     assert "Lower max-model-len to 8192" in text
     assert "is back, and verified" in text
     assert "Paris" in node.answer()
+
+
+def test_the_embedding_recipe_answers(lab):
+    weights.publish_small(weights.EMBEDDER)
+    lab.set(models={"embed": {"recipe": "all-minilm-l6-v2", "image": lab.entry["image"], "env": lab.entry["env"]}})
+    lab.site()
+    reply = client(lab.named["lab-gw"].address).embeddings.create(model="embed", input="Hello")
+    assert len(reply.data[0].embedding) == 384

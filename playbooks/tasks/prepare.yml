@@ -23,6 +23,10 @@
   ansible.builtin.include_role: {name: sparkfleet.kit.gpu_limits, tasks_from: apply}
   when: "'gpu_limits' in lookup('sparkfleet.kit.run', 'roles')"
 
+- name: Run the role link
+  ansible.builtin.include_role: {name: sparkfleet.kit.link, tasks_from: apply}
+  when: "'link' in lookup('sparkfleet.kit.run', 'roles')"
+
 - name: Run the role cache
   ansible.builtin.include_role: {name: sparkfleet.kit.cache, tasks_from: apply}
   when: "'cache' in lookup('sparkfleet.kit.run', 'roles')"
@@ -34,6 +38,10 @@
 - name: Run the role connector
   ansible.builtin.include_role: {name: sparkfleet.kit.connector, tasks_from: apply}
   when: "'connector' in lookup('sparkfleet.kit.run', 'roles')"
+
+- name: Run the role metrics
+  ansible.builtin.include_role: {name: sparkfleet.kit.metrics, tasks_from: apply}
+  when: "'metrics' in lookup('sparkfleet.kit.run', 'roles')"
 
 - name: Confirm that the host is ready
   sparkfleet.kit.inspect: {confirm: "{{ lookup('sparkfleet.kit.run', 'roles') }}"}

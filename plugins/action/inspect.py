@@ -22,7 +22,8 @@ class ActionModule(KitAction):
     def confirm(self, names: list[str]) -> Doc:
         facts, findings = self.call("inspect", self.state.get("request", self.host)), Findings()
         self.state.put("access", self.host, facts["access"])
-        here = work.situation(self.own_plan(), facts, Path(self.state.fleet["folder"]), findings)
+        folder, fleet = Path(self.state.fleet["folder"]), self.state.get("network", "fleet")
+        here = work.situation(self.own_plan(), facts, folder, findings, fleet)
         here.cuda = max(
             (each["image"]["cuda"] for each in self.state.get("work", self.host)["releases"]), key=version, default=""
         )

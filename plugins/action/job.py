@@ -1,11 +1,13 @@
 """Starts a job on a host and follows it, showing its progress."""
 
+import os
 import secrets
 import time
 
 from ..module_utils.host.system import Doc
 from ..plugin_utils.action_base import KitAction, Lost, Refused
 from ..plugin_utils.runs import requests, work
+from ..plugin_utils.runs.state import MEASURING
 
 POLL_SECONDS = 5
 RECONNECTS = 4
@@ -20,7 +22,11 @@ class ActionModule(KitAction):
         poll = {"id": secrets.token_hex(6), "wait": POLL_SECONDS, "survey": name in SURVEYING}
         poll |= {"owner": fleet["owner"], "seconds": fleet["lock_minutes"] * 60}
         start, shown, losses = {"name": name, "request": request}, "", 0
+        playbook = os.getppid()
         while True:
+            if os.getppid() != playbook:
+                # Ansible's workers outlive a playbook that is killed, and the host would think it still there.
+                raise Lost("the run was killed.")
             try:
                 reply, losses = self.call("job", poll | start, hidden if start else None), 0
             except Lost as error:
@@ -46,7 +52,7 @@ class ActionModule(KitAction):
         name, own = args["name"], self.state.get("work", self.host)
         shown = self.diff(own) if name == "switch" else {}
         if self.dry:
-            return {"changed": name not in ("rehearse", "prove_gpu", "verify"), **shown}
+            return {"changed": name not in ("rehearse", "prove_gpu", "prove_link", "verify"), **shown}
         try:
             reply = self.follow(name)
         except Refused as error:
@@ -62,6 +68,8 @@ class ActionModule(KitAction):
             if result.get("quarantined") or result.get("refused"):
                 self.state.fail(self.host, message, final=True)
             raise Refused(message)
+        if name in MEASURING:
+            self.state.put("result", self.host, result)
         if name == "switch":
             self.state.put("switched", self.host, {"done": True})
         return {"changed": result["changed"] or (name == "switch" and "enabled" in own["changes"].values()), **shown}

@@ -8,9 +8,10 @@ from typing import Any
 
 from ..module_utils.host.system import Doc
 from ..plugin_utils.action_base import KitAction, Refused, display
-from ..plugin_utils.findings import Findings, nearest
+from ..plugin_utils.findings import BadInput, Finding, Findings, nearest
 from ..plugin_utils.planning import lockfile, schema, variables
 from ..plugin_utils.runs import owner, planner, rollout
+from ..plugin_utils.runs.state import MEASURING
 
 # Ansible's own process, which imports this before it forks a worker for the task.
 _PLAYBOOK_PID = os.getpid()
@@ -67,6 +68,13 @@ class ActionModule(KitAction):
         hosts = [str(name) for name in self.task_vars["ansible_play_batch"] if name in given]
         sources = [str(source) for source in self.task_vars["ansible_inventory_sources"]]
         planner.check(self.state, given, hosts, variables.locate(self.inventory, sources, findings), findings)
+        if mode in MEASURING:
+            from ..plugin_utils.measuring import steps
+
+            try:
+                self.state.update(options=steps.check(mode, args["options"], hosts))
+            except BadInput as error:
+                return self.conclude(Findings([Finding("error", None, None, str(error))]), bad_input=True)
         # Warnings wait for the second plan, which knows the hardware.
         if not findings.failed or (hosts and mode not in (*planner.DEPLOYING, *planner.LOOKING, "controller")):
             return {}
@@ -121,12 +129,21 @@ class ActionModule(KitAction):
         setup.decide(self.state, plan, facts, findings)
         return self.conclude(findings)
 
+    def measured(self) -> Doc:
+        from ..plugin_utils.measuring import steps
+
+        facts = {name: each for name, each in self.state.all("facts").items() if "lost" not in each}
+        plan = planner.replan(self.state, self.fleet_variables(Findings()), facts, Findings(), [])
+        return steps.conclude(self.state, facts, plan, self.say)
+
     def report(self, _: Doc) -> Doc:
         from ..plugin_utils.runs import report
 
+        measured = self.measured() if self.state.fleet["mode"] in MEASURING else {}
         if not self.dry:
             planner.settle_upgrade(self.state)
-        self.say(f"\n{report.render(self.state, self.dry)}")
+        parts = [measured["text"], *report.failures(self.state)] if measured else [report.render(self.state, self.dry)]
+        self.say("\n" + "\n\n".join(filter(None, parts)))
         for host, lost in self.state.all("lost").items():
             self.state.fail(host, lost["message"])
         failures = self.state.all("failure")
@@ -135,7 +152,11 @@ class ActionModule(KitAction):
             final=any(each["final"] for each in failures.values()),
             switched=list(self.state.all("switched")),
             off=[host for host, survey in self.state.all("survey").items() if survey.get("off")],
+            report=measured.get("report"),
+            text=measured.get("text"),
         )
+        if not (measured.get("ok", True) or failures):
+            self.state.fail(self.host, "")
         return {}
 
     def act(self, args: Doc) -> Doc:

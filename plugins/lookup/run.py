@@ -38,6 +38,7 @@ class LookupModule(LookupBase):
             "roles": lambda: list(run.get("work", host)["steps"]),
             "steps": lambda: run.get("work", host)["steps"].get(subject, {}),
             "removal": lambda: run.get("work", host)["removal"],
+            "link_peers": lambda: list(run.get("network", "fleet")[host]["link_peers"]),
             "jobs": lambda: list(run.get("work", host)["jobs"]),
             "switches": lambda: run.get("work", host)["switch"],
             "publishes": lambda: any(host in batch for batch in rollout.batches(run, "publish")),

@@ -82,7 +82,9 @@ class KitAction(ActionBase):
         findings, folder = Findings(), Path(self.state.fleet["folder"])
         given = variables.collect(self.task_vars, self._loader, findings)
         detected = hardware.detect(self.state.get("facts", self.host)["pci"])[0]
-        fresh = self.state.fleet["mode"] not in ("deploy", "upgrade") or "recipes" in self.state.fleet["upgrade"]
+        fresh = (
+            self.state.fleet["mode"] not in ("deploy", "upgrade", "tune") or "recipes" in self.state.fleet["upgrade"]
+        )
         catalog = Catalog(folder, lockfile.Lock() if fresh else lockfile.load(folder))
         host = plan_host(self.host, given, detected, catalog, findings)
         host.place.tunnels = self.state.get("network", "fleet").get(self.host, {}).get("tunnels", {})

@@ -19,6 +19,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ROOT / "templates"),
         undefined=jinja2.StrictUndefined,
+        autoescape=lambda name: ".html" in str(name),
         trim_blocks=True,
         keep_trailing_newline=True,
     )
@@ -30,10 +31,13 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
+def read_yaml(path: Path) -> Any:
+    return yaml.load(path.read_text(encoding="utf-8"), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 @functools.cache
 def data(name: str) -> Any:
-    text = (Path(__file__).parent / "data" / f"{name}.yml").read_text(encoding="utf-8")
-    return yaml.load(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return read_yaml(Path(__file__).parent / "data" / f"{name}.yml")
 
 
 def canonical(document: Any) -> str:

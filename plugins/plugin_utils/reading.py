@@ -1,6 +1,8 @@
 """Reads users' files and values within limits, so that a wrong file gets a message and not a hang."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not text. Save it as UTF-8.") from None
+
+
+def client_key() -> str:
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    if not re.fullmatch(r"[ -~]*", key):
+        raise BadInput("OPENAI_API_KEY must be one line of ASCII.")
+    return key
 
 
 def check_shape(value: Any, what: str) -> None:

@@ -58,7 +58,7 @@ def _ask(request: Doc) -> Doc:
 
     answers = {}
     for name, each in server.last_good(records.state()).items():
-        if request["model"] in ("", name) and each.release["task"] == "chat":
+        if request["model"] in ("", name) and each.release["task"] == "chat" and not each.is_worker:
             session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), name, "chat")
             try:
                 checks.listed(session, {})

@@ -121,7 +121,7 @@ def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget)
     with budget.body(stream, length) as body:
         ours = f"content-length: {len(body)}\r\nconnection: close\r\nx-sparkfleet-model: {model_in(body)}".encode()
         head = b"\r\n".join([start, *(line for line in headers if not line.startswith(framing)), ours])
-        deadline, tries = time.monotonic() + RETRY_SECONDS, 0
+        deadline, tries, broken = time.monotonic() + RETRY_SECONDS, 0, 0
         while True:
             onward, watched = stack.enter_context(_connected(router, client))
             with suppress(BrokenPipeError, ConnectionResetError):  # a refusal comes before the body is read
@@ -130,10 +130,12 @@ def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget)
             first, tries = _await(onward, watched), tries + 1
             # HAProxy cannot repeat a request of this size itself.
             status = first[9:12] or b"502"
-            if not ((status == b"502" and tries < 3) or (status == b"503" and time.monotonic() < deadline)):
+            broken += status == b"502"
+            if not ((status == b"502" and broken < 3) or (status == b"503" and time.monotonic() < deadline)):
                 return chain([first], iter(lambda: _await(onward, watched), b""))  # noqa: B023
             onward.close()
-            time.sleep(0.1)
+            # A door that refuses before the body is in looks broken too, until the health checks have noticed.
+            time.sleep(0.7 if status == b"502" else 0.1)
 
 
 def carry(client: socket.socket, router: str, budget: Budget) -> None:

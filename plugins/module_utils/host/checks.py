@@ -78,6 +78,7 @@ def listed(session: Session, _: Doc) -> None:
     models = session.endpoint.data("models")
     known = {str(entry.get("id")): entry for entry in models}
     known |= {str(alias): entry for entry in models for alias in entry.get("aliases") or []}
+    known = {name.removesuffix(":latest"): entry for name, entry in known.items()} | known  # Ollama's
     if not (own := known.get(session.model)):
         raise Fault(f"the model {session.model!r} is not listed; the server has {', '.join(known) or 'none'}")
     root = own.get("root")
@@ -216,12 +217,25 @@ def context(session: Session, _: Doc) -> None:
     session.expect(prompt(int(room / (more - few) * 10)), "marigold")
 
 
+def on_gpu(session: Session, _: Doc) -> None:
+    """Ollama goes on with the CPU when it finds no GPU, or too small a one."""
+    try:
+        loaded = json.loads(session.endpoint.text("/api/ps"))["models"][0]
+        share = loaded.get("size_vram", 0) / loaded["size"]
+    except (ValueError, LookupError, TypeError, ZeroDivisionError):
+        raise Fault("Ollama has no model loaded") from None
+    if share < 0.995:
+        fix = "Lower env.OLLAMA_CONTEXT_LENGTH" if share else "Its log says why"
+        raise Fault(f"Ollama runs {1 - share:.0%} of the model on the CPU. {fix}; or set checks: {{on_gpu: warn}}")
+
+
 def custom(session: Session, settings: Doc) -> None:
     session.expect(settings["prompt"], settings["expect"])
 
 
 CHECKS: dict[str, Callable[[Session, Doc], None]] = {
     "listed": listed,
+    "on_gpu": on_gpu,
     "answer": answer,
     "stream": lambda session, settings: answer(session, settings, stream=True),
     "speed": speed,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import http.client
 import json
+import ssl
 import time
 import urllib.error
 import urllib.request
@@ -16,6 +18,12 @@ from urllib.parse import urlsplit
 from .system import Doc
 
 MAX_BYTES = 16 << 20
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Once: reading the system's certificates takes longer than many a first token."""
+    return ssl.create_default_context()
 
 
 class Fault(Exception):
@@ -31,6 +39,8 @@ class Reply:
     calls: dict[int, Doc] = field(default_factory=dict)
     usage: Doc = field(default_factory=dict)
     arrivals: list[float] = field(default_factory=list)
+    # Characters in each piece of output.
+    lengths: list[int] = field(default_factory=list)
 
     def add(self, document: Doc) -> bool:
         """Take in a whole reply or one event of a stream. True if it held any output."""
@@ -50,7 +60,9 @@ class Reply:
             call["id"] = piece.get("id") or call["id"]
             for key in ("name", "arguments"):
                 call[key] += (piece.get("function") or {}).get(key) or ""
-        return bool(content or reasoning or part.get("tool_calls"))
+        if has_output := bool(content or reasoning or part.get("tool_calls")):
+            self.lengths.append(len(content) + len(reasoning))
+        return has_output
 
     def split_inline_thought(self) -> None:
         """With no reasoning parser, the thought comes in the content."""
@@ -64,6 +76,7 @@ class Endpoint:
     base: str
     key: str = field(default="", repr=False)
     timeout: float = 180
+    health: str = "/health"
 
     @contextmanager
     def _open(self, path: str, body: Doc | None = None) -> Iterator[http.client.HTTPResponse]:
@@ -74,8 +87,10 @@ class Endpoint:
             request.add_unredirected_header("Authorization", f"Bearer {self.key}")
         local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
         opener = urllib.request.OpenerDirector()
-        for handler in (urllib.request.HTTPHandler, urllib.request.HTTPSHandler, urllib.request.UnknownHandler):
-            opener.add_handler(handler())
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.UnknownHandler())
+        if url.startswith("https"):
+            opener.add_handler(urllib.request.HTTPSHandler(context=_tls()))
         if not local:
             opener.add_handler(urllib.request.ProxyHandler())
         try:
@@ -91,9 +106,9 @@ class Endpoint:
         except (ValueError, AttributeError, TypeError, LookupError) as error:
             raise Fault(f"{url} sent a malformed reply ({error})") from error
 
-    def text(self, path: str) -> str:
+    def text(self, path: str, body: Doc | None = None) -> str:
         """A path that starts with a slash is from the server's root; any other is below /v1."""
-        with self._open(path) as response:
+        with self._open(path, body) as response:
             return response.read(MAX_BYTES).decode(errors="replace")
 
     def data(self, path: str, body: Doc | None = None) -> list[Doc]:
@@ -102,7 +117,7 @@ class Endpoint:
 
     def answers(self) -> bool:
         try:
-            self.text("/health")
+            self.text(self.health)
         except Fault:
             return False
         return True

@@ -69,8 +69,23 @@ def mount(source: str | Path, target: str | Path, writable: bool = False) -> lis
     return ["--mount", line.getvalue()]
 
 
-def weights_folder(release: Doc) -> Path:
-    weights = release["weights"]
+def is_external(release: Doc) -> bool:
+    return not release["argv"]
+
+
+def all_weights(release: Doc) -> list[Doc]:
+    """The model's, and those of a draft model, projector or tokenizer."""
+    return [each for each in (release["weights"], *release.get("companions", [])) if each]
+
+
+def host_paths(release: Doc) -> list[str]:
+    """The user's own files that it needs."""
+    model = [release["weights"]["path"]] if "path" in release["weights"] else []
+    return model + [each.partition(":")[0] for each in release.get("mounts", [])]
+
+
+def weights_folder(release: Doc, weights: Doc | None = None) -> Path:
+    weights = weights or release["weights"]
     if "path" not in weights:
         return Path(release["data_dir"]) / "weights" / weights["id"]
     path = Path(weights["path"])
@@ -82,8 +97,8 @@ def cache_folder(data_dir: str, digest: str) -> Path:
     return Path(data_dir) / "cache" / digest.removeprefix("sha256:")[:16]
 
 
-def _weights_mounts(release: Doc) -> list[str]:
-    folder, weights = weights_folder(release), release["weights"]
+def _weights_mounts(release: Doc, weights: Doc) -> list[str]:
+    folder = weights_folder(release, weights)
     if "path" not in weights:
         return mount(folder / weights["subfolder"], weights["mount"])
     # A snapshot in a Hugging Face cache is a folder of links, whose targets have to come along.
@@ -91,13 +106,17 @@ def _weights_mounts(release: Doc) -> list[str]:
     return [word for place in sorted({folder} | targets) for word in mount(place, place)]
 
 
-def _settings(release: Doc, env: dict[str, str], scratch: Path) -> list[str]:
+def _settings(release: Doc, env: dict[str, str], scratch: Path, with_weights: bool) -> list[str]:
     """The environment goes by file: arguments show in ps."""
     system.write(scratch / "env", "".join(f"{name}={value}\n" for name, value in env.items()))
     options = ["--env-file", str(scratch / "env")]
     for number, (target, text) in enumerate(sorted(release["files"].items())):
         system.write(scratch / f"file{number}", text, 0o644)
         options += mount(scratch / f"file{number}", target)
+    # Docker refuses two mounts in one place, and a model's own folder is mounted already.
+    own = str(weights_folder(release)) if "path" in release["weights"] and with_weights else ""
+    for source, _, target in (each.partition(":") for each in release.get("mounts", [])):
+        options += [] if own == str(Path(target or source)) else mount(source, target or source)
     return options + [word for device in release["devices"] for word in ("--device", device)]
 
 
@@ -111,7 +130,7 @@ def _run(release: Doc, options: list[str], argv: list[str]) -> list[str]:
     return ["docker", "run", *fixed, *options, *override, name, *command]
 
 
-def serve_command(release: Doc, env: dict[str, str], scratch: Path) -> list[str]:
+def serve_command(release: Doc, env: dict[str, str], scratch: Path, more: list[str]) -> list[str]:
     cache = cache_folder(release["data_dir"], release["image"]["digest"])
     cache.mkdir(parents=True, exist_ok=True)
     options = [
@@ -119,14 +138,24 @@ def serve_command(release: Doc, env: dict[str, str], scratch: Path) -> list[str]
         *("--cidfile", str(scratch / "container"), "--network", "host"),
         *("--oom-score-adj", "1000", "--security-opt", "no-new-privileges"),
         *release["docker_options"],
-        *_settings(release, env, scratch),
-        *_weights_mounts(release),
+        *more,
+        *_settings(release, env, scratch, with_weights=True),
+        *(word for weights in all_weights(release) for word in _weights_mounts(release, weights)),
         *mount(cache, "/root/.cache", writable=True),
     ]
+    if key_file := release.get("traits", {}).get("key_file"):
+        system.write(scratch / "key", f"{env[release['key_variable']]}\n")
+        options += mount(scratch / "key", key_file)
     return _run(release, options, release["argv"])
 
 
 def trial_command(release: Doc, argv: list[str], scratch: Path) -> list[str]:
     """A short run of the release's image, with its devices but no network and no weights."""
-    options = ["--name", "sparkfleet.trial", "--network", "none", *_settings(release, release["env"], scratch)]
+    options = [
+        "--name",
+        "sparkfleet.trial",
+        "--network",
+        "none",
+        *_settings(release, release["env"], scratch, with_weights=False),
+    ]
     return _run(release, options, argv)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from . import server, system
+from . import members, server, system
 from .server import Server
 from .system import Say
 
@@ -23,7 +23,7 @@ def exists() -> bool:
 
 def _lines(each: Server) -> list[str]:
     withheld = system.read(each.withheld)
-    if each.status().get("phase") != "serving" or withheld == "closed":
+    if each.status().get("phase") != "serving" or withheld == "closed" or each.is_worker:
         return []
     state = "draining" if withheld or each.silent.exists() else "open"
     return [f"{name} {state} {each.release['port']} {each.key}\n" for name in (each.name, *each.release["aliases"])]
@@ -83,6 +83,7 @@ def drain(servers: list[Server], say: Say) -> None:
             say(f"{each.name}: waiting for {count} open requests")
             time.sleep(0.2)
     for each in servers:
+        members.await_drain(each.release, say)
         each.drain()
 
 

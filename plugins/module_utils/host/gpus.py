@@ -57,6 +57,13 @@ def cards() -> tuple[list[Doc], str]:
     return found, "" if found else output or "No devices were found"
 
 
+def loads() -> dict[int, tuple[int | None, int | None]]:
+    """Each card's utilization in percent, and its power in watts."""
+    query = "--query-gpu=index,utilization.gpu,power.draw"
+    rows = _rows(attempt("nvidia-smi", query, "--format=csv,noheader,nounits", timeout=30)[1])
+    return {int(row[0]): (_number(row[1]), _number(row[2])) for row in rows if len(row) == 3 and row[0].isdecimal()}
+
+
 def holders() -> list[Doc]:
     _, output = attempt("nvidia-smi", "--query-compute-apps=pid,gpu_uuid,used_memory", "--format=csv,noheader,nounits")
     return [

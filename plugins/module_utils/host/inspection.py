@@ -10,6 +10,7 @@ from . import (
     containers,
     daemon_json,
     gpus,
+    link,
     machine,
     memory,
     processes,
@@ -57,6 +58,11 @@ def inspect(request: Doc) -> Doc:
         "missing_paths": [path for path in request["paths"] if not Path(path).exists()],
         "blobs": [path.name for path in Path(request["data_dir"], "blobs").glob("*")],
         "links": machine.links() if request["links"] else [],
+        "interfaces": link.interfaces() if request.get("interfaces") else {},
+        "activity": {
+            name: each.counters(2)
+            for name, each in (server.last_good(deployed["state"]) if request.get("activity") else {}).items()
+        },
         "overriding": _overriding_units(),
         "images": containers.staged_digests(),
         "weights": [folder.name for folder in Path(request["data_dir"], "weights").glob("*") if weights.intact(folder)],

@@ -11,6 +11,7 @@ from . import system
 from .system import Doc, HostError, Say
 
 Job = Callable[[Doc, Say], Doc]
+_FOLLOWED = system.RUN / "jobs" / "followed"
 
 
 def _file(job_id: str, kind: str) -> Path:
@@ -39,6 +40,8 @@ def start(job_id: str, name: str, request: Doc) -> None:
 def follow(job_id: str, seconds: float) -> Doc:
     """The job's `result`, or after some seconds its `progress`."""
     deadline = time.monotonic() + seconds
+    if _FOLLOWED.parent.exists():
+        _FOLLOWED.touch()
     while "result" not in (status := system.load(_file(job_id, "status"))):
         if not status:
             raise HostError("the host restarted in the middle of the work; it recovers by itself")
@@ -48,6 +51,10 @@ def follow(job_id: str, seconds: float) -> Doc:
             return status
         time.sleep(0.03)
     return status
+
+
+def seconds_unfollowed() -> float:
+    return time.time() - _FOLLOWED.stat().st_mtime if _FOLLOWED.exists() else 0
 
 
 def execute(job: Job, job_id: str) -> None:

@@ -12,7 +12,7 @@ from . import containers, gpus, supervisor, system
 from .system import Doc, attempt, read
 
 _PACKAGES = re.compile(
-    r"nvidia|cuda|docker|containerd|^(runc|haproxy|openssl|openssh-client|git|gpg|sudo|python3|python3-venv)$|^linux-(image|headers|generic)"
+    r"nvidia|cuda|docker|containerd|^(runc|haproxy|prometheus|iptables|openssl|openssh-client|git|gpg|sudo|python3|python3-venv)$|^linux-(image|headers|generic)"
 )
 _SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
 

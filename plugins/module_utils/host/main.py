@@ -17,8 +17,12 @@ JOBS = {
     "weights": "weights.fetch",
     "fill": "cache.fill",
     "prove_gpu": "images.prove_gpu",
+    "prove_link": "link.prove",
     "pair": "connector.pair",
     "switch": "transaction.switch",
+    "bench": "benchmark.job",
+    "tune": "tuning.job",
+    "selftest": "selftest.job",
     **{name: f"upkeep.{name}" for name in ("stop", "start", "verify", "unhold", "prune", "clear")},
 }
 STAGING = {"pull", "rehearse", "weights", "fill", "prune", "clear"}
@@ -45,7 +49,7 @@ def _job(name: str) -> jobs.Job:
 
 def _dispatch(options: argparse.Namespace) -> int:
     if options.command == "serve":
-        return int(_load("supervisor.main")(options.slug))
+        return int(_load("supervisors.main")(options.slug))
     if options.command == "job":
         jobs.execute(_job(options.name), options.id)
     elif options.command == "guard":
@@ -54,8 +58,8 @@ def _dispatch(options: argparse.Namespace) -> int:
         _load("door.build")()
     elif options.command == "carry":
         _load("carrier.main")(options.router)
-    elif options.command == "cache":
-        _load("cache.serve")()
+    elif options.command in ("cache", "link", "metrics"):
+        _load(f"{options.command}.serve")()
     elif options.command == "recover":
         recover = _load("transaction.recover")
         with system.exclusive("switch"):
@@ -78,6 +82,8 @@ def main() -> int:
     commands.add_parser("door", help="list the admitted servers for the proxy (for its unit)")
     commands.add_parser("carry", help="pass large requests on (for its unit)").add_argument("router")
     commands.add_parser("cache", help="serve images and weights to the fleet (for its unit)")
+    commands.add_parser("link", help="set up the link, and tell this host's state over it (for its unit)")
+    commands.add_parser("metrics", help="answer Prometheus (for its unit)")
     job = commands.add_parser("job", help="run a job that the controller has sent")
     job.add_argument("name", choices=JOBS)
     job.add_argument("id")

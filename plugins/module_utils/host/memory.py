@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from . import gpus, processes
@@ -48,6 +49,16 @@ def lacking(release: Doc) -> str:
             holders = (gpus.holders() if release["devices"] else []) or processes.largest(1)
             return shortage(needs[pool["uuid"]], pool["free"], holders)
     return ""
+
+
+def logged_cache(log: str) -> float | None:
+    """The KV cache's size in GiB, as vLLM, Ollama or llama.cpp states it at its start."""
+    if found := re.findall(r"Available KV cache memory: (-?[\d.]+\d) GiB", log):
+        return float(found[-1])
+    for pattern in (r'"kv cache" device=\S+ size="([\d.]+\d) (M|G)iB', r"llama_kv_cache: size = +([\d.]+\d) (M)iB"):
+        if found := re.findall(pattern, log):
+            return sum(float(number) / (1024 if unit == "M" else 1) for number, unit in found)
+    return None
 
 
 def compile_jobs(release: Doc, total: int, cores: int) -> int:

@@ -62,13 +62,18 @@ def _worker() -> str:
     return "".join(re.findall(r"(?m)^Pid: (\d+)", _ask("show info")))
 
 
+def statistics(kinds: int) -> list[dict[str, str]]:
+    """`kinds` is a sum: 1 for frontends, 2 for pools and 4 for replicas."""
+    return list(csv.DictReader(_ask(f"show stat -1 {kinds} -1").removeprefix("# ").splitlines()))
+
+
 def unreached() -> dict[str, str]:
     """Each POOL/REPLICA whose last health check did not pass, with HAProxy's word for why."""
-    rows = csv.DictReader(_ask("show stat -1 4 -1").removeprefix("# ").splitlines())
+    rows = statistics(4)
     return {
         f"{row['pxname']}/{row['svname']}": row["check_desc"] or "not checked yet"
         for row in rows
-        if row["pxname"] != "engine" and not row["check_status"].endswith("L7OK")
+        if row["pxname"] not in ("engine", "exporter") and not row["check_status"].endswith("L7OK")
     }
 
 

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 import time
 from pathlib import Path
 
-from . import checks, containers, gpus, processes, records, system
+from . import checks, containers, counters, gpus, members, memory, processes, records, system
 from .client import Endpoint, Fault
 from .system import Doc, HostError, Say
 
 AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
-_METRIC = re.compile(r"^(?:vllm|llamacpp):(\w+)(?:\{.*\})? (\S+)$", re.MULTILINE)
-_OPEN = {"num_requests_running", "num_requests_waiting", "requests_processing", "requests_deferred"}
-# The cache's usage is the only figure that moves during one long prompt.
-_WORK = {"generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc", "n_decode_total"}
 
 
 def ensure_key() -> None:
@@ -29,6 +24,7 @@ class Server:
         self.name: str = release["name"]
         self.slug: str = release["slug"]
         self.policy: Doc = release["policy"]
+        self.is_worker = members.is_worker(release)
         self.unit = f"sparkfleet-server@{self.slug}.service"
         # Under /run, so that a boot forgets any trial and starts the last good release.
         self.scratch: Path = system.RUN / "servers" / self.slug
@@ -41,7 +37,8 @@ class Server:
         return self.release.get("secrets", {}).get(self.release["key_variable"]) or system.read(system.KEY_FILE)
 
     def endpoint(self, timeout: float) -> Endpoint:
-        return Endpoint(f"http://127.0.0.1:{self.release['port']}/v1", self.key, timeout)
+        health = self.release.get("traits", {}).get("health", "/health")
+        return Endpoint(f"http://127.0.0.1:{self.release['port']}/v1", self.key, timeout, health)
 
     def status(self) -> Doc:
         """What the supervisor last wrote: the release, the phase, and why if it has ended."""
@@ -57,6 +54,8 @@ class Server:
         return "" if is_ours else str(found["Id"])
 
     def owns_port(self) -> bool:
+        if containers.is_external(self.release):
+            return True
         holder = processes.listeners([self.release["port"]]).get(self.release["port"], {})
         return bool(self.container()) and holder.get("container") == self.container()
 
@@ -71,18 +70,18 @@ class Server:
             return "starting"
         if status["phase"] != "serving":
             return "down"
-        return "healthy" if self.owns_port() and self.endpoint(10).answers() else "unresponsive"
+        return "healthy" if self.is_worker or (self.owns_port() and self.endpoint(10).answers()) else "unresponsive"
 
     def activity(self, timeout: float) -> tuple[float, float] | None:
         """Open requests, and a figure that changes as long as the engine works."""
+        found = self.counters(timeout)
+        return (found["running"] + found["waiting"], found["work"]) if found else None
+
+    def counters(self, timeout: float) -> dict[str, float]:
         try:
-            samples = _METRIC.findall(self.endpoint(timeout).text("/metrics"))
+            return counters.read(self.endpoint(timeout).text("/metrics"))
         except Fault:
-            return None
-        if not samples:
-            return None
-        waiting, work = (sum(float(value) for name, value in samples if name in names) for names in (_OPEN, _WORK))
-        return waiting, work
+            return {}
 
     def is_busy(self) -> bool:
         return bool((self.activity(2) or (0, 0))[0])
@@ -108,7 +107,8 @@ class Server:
         """Follow the supervisor until the engine answers. With patience, sit through restarts within the budget."""
         began, looked = time.monotonic(), time.monotonic()
         while (status := self.status()).get("phase") != "serving":
-            if status.get("phase") == "halted" or (status.get("phase") == "ended" and not patient):
+            may_come_back = patient and not status.get("alone")
+            if status.get("phase") == "halted" or (status.get("phase") == "ended" and not may_come_back):
                 raise HostError(status["why"], self.log(status["since"]))
             if time.monotonic() - looked > 2:
                 looked = time.monotonic()
@@ -133,7 +133,21 @@ class Server:
         return ""
 
     def verify(self, last_good_tok_s: float = 0) -> Doc:
-        """Run the release's checks. Raises if one fails, or if anything but its container could have answered."""
+        release = self.release
+        facts = self._check_leader() if self.is_worker else self._run_checks(last_good_tok_s)
+        if release.get("expected_kv_gib"):
+            facts["kv_gib"] = memory.logged_cache(self.log(self.status().get("since", 0), 5000))
+        facts["driver"] = gpus.loaded_driver() if release["devices"] else ""
+        return {"release": release["id"], "policy": release["policy_id"], "at": system.now(), **facts}
+
+    def _check_leader(self) -> Doc:
+        for name, address in members.peers(self.release).items():
+            if not members.serves(members.ask(address), self.release):
+                raise HostError(f"its leader {name} does not serve this release")
+        return {"checks": [{"name": "leader", "status": "pass", "detail": ""}]}
+
+    def _run_checks(self, last_good_tok_s: float) -> Doc:
+        """Raises if one fails, or if anything but its container could have answered."""
         release, container, since = self.release, self.container(), self.status().get("since", 0)
         session = checks.Session(self.endpoint(self.policy["timeouts"]["request"]), self.name, release["task"])
         session.names, session.last_good_tok_s = list(release["aliases"]), last_good_tok_s
@@ -148,9 +162,7 @@ class Server:
                 raise HostError(f"the check {result['name']} failed: {result['detail']}", self.log(since))
         if self.container() != container or not self.owns_port():
             raise HostError("its container did not last through the checks", self.log(since))
-        facts = {"release": release["id"], "policy": release["policy_id"], "at": system.now()}
-        facts["driver"] = gpus.loaded_driver() if release["devices"] else ""
-        return {**facts, "checks": results, **session.figures}
+        return {"checks": results, **session.figures}
 
 
 def last_good(state: Doc) -> dict[str, Server]:

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
-from . import containers, door, memory, processes, records, system
+from . import containers, door, memory, ollama, processes, records, system
 from .server import Server, ensure_key
-from .system import HostError
+from .system import Doc, HostError
 from .watchdog import Watchdog
 
 # The unit's RestartPreventExitStatus. Any other end is restarted: a crashed vLLM can exit with 0.
@@ -47,10 +48,14 @@ class Supervisor:
         self.since = time.time()
         self.engine: subprocess.Popen[bytes] | None = None
         self.struck = False
+        # More for the status. `alone` says that what it depends on never came.
+        self.marks: Doc = {}
+        # Set when the fault is another's, and so does not count against the budget.
+        self.blameless = False
 
     def report(self, phase: str, why: str = "") -> None:
         status = {"release": self.server.release["id"], "phase": phase, "why": why, "since": self.since}
-        system.save(self.server.scratch / "status.json", {**status, "launched": self.engine is not None})
+        system.save(self.server.scratch / "status.json", {**status, **self.marks, "launched": self.engine is not None})
         door.refresh()
 
     def strike(self, struck: bool) -> None:
@@ -85,22 +90,35 @@ class Supervisor:
             self.report("waiting", f"waiting, because {'it ' if obstacle.startswith('needs') else ''}{obstacle}")
             time.sleep(0.5)
 
+    def write_header(self) -> None:
+        ensure_key()
+        system.write(system.RUN / f"{self.server.slug}.header", f"Authorization: Bearer {self.server.key}\n")
+
+    def host_settings(self) -> tuple[dict[str, str], list[str]]:
+        """Environment and Docker's options that depend on this host, and so are no part of the release."""
+        return {}, ollama.lay_out(self.server.release) if self.server.release["engine"] == "ollama" else []
+
+    def is_ready(self) -> bool:
+        return self.server.endpoint(2).answers() and self.server.owns_port()
+
     def launch(self) -> subprocess.Popen[bytes]:
         server, release = self.server, self.server.release
-        ensure_key()
-        system.write(system.RUN / f"{server.slug}.header", f"Authorization: Bearer {server.key}\n")
+        self.write_header()
         jobs = memory.compile_jobs(release, memory.meminfo()["MemTotal"], os.cpu_count() or 1)
-        env = {"MAX_JOBS": str(jobs), **release["env"], **release["secrets"], release["key_variable"]: server.key}
-        self.engine = subprocess.Popen(containers.serve_command(release, env, server.scratch))
+        env, options = self.host_settings()
+        env |= {"MAX_JOBS": str(jobs), **release["env"], **release["secrets"], release["key_variable"]: server.key}
+        self.engine = subprocess.Popen(containers.serve_command(release, env, server.scratch, options))
         self.report("starting")
         limit = server.policy["timeouts"]["start"]
-        deadline, endpoint = time.monotonic() + limit, server.endpoint(2)
-        while not (endpoint.answers() and server.owns_port()):
+        deadline = time.monotonic() + limit
+        while not self.is_ready():
             if self.engine.poll() is not None:
                 raise HostError(f"the engine exited with status {self.engine.returncode} while it started")
             if time.monotonic() > deadline:
                 raise HostError(f"the engine did not answer within {limit:g} s (timeouts.start)")
             time.sleep(0.1)
+        if release["engine"] == "ollama":
+            ollama.load(release, server.endpoint(limit))
         return self.engine
 
     def watch(self) -> None:
@@ -109,7 +127,7 @@ class Supervisor:
             time.sleep(self.server.policy["watchdog"]["interval_seconds"])
             # The policy can change without a restart.
             self.server = server = Server(records.release(self.server.release["id"]))
-            if watchdog.stalled(server):
+            if not server.is_worker and watchdog.stalled(server):
                 kill(server, f"the watchdog ended it: no tokens for {server.policy['watchdog']['stall_seconds']:g} s")
                 return
             if not forgiven and time.monotonic() - began > STABLE_SECONDS:
@@ -127,8 +145,9 @@ class Supervisor:
                 engine = self.launch()
             self.strike(False)
             self.report("serving")
+            if not self.server.is_worker:
+                threading.Thread(target=door.mind, args=(self.server,), daemon=True).start()
             threading.Thread(target=self.watch, daemon=True).start()
-            threading.Thread(target=door.mind, args=(self.server,), daemon=True).start()
             return f"the engine exited with status {engine.wait()}"
         except (HostError, OSError) as error:
             return str(error)
@@ -144,10 +163,14 @@ class Supervisor:
         killed = system.read(server.scratch / "killed")
         was_serving = server.status()["phase"] == "serving"
         why = killed or why
-        self.strike(True)
+        self.strike(not self.blameless)
         if server.trial.exists():
             self.report("halted", why)
             return DO_NOT_RESTART
+        if self.blameless:
+            print(f"sparkfleet: {why}", flush=True)
+            self.report("ended", why)
+            return 1
         budget = server.policy["watchdog"]["restarts"]
         if killed and not was_serving:
             # It ran the host out of memory by starting, and would do so again.
@@ -175,12 +198,12 @@ def _choose(slug: str) -> Server | None:
     return next((Server(release) for release in releases if release["slug"] == slug), None)
 
 
-def main(slug: str) -> int:
+def supervise(slug: str, make: Callable[[Server], Supervisor]) -> int:
     server = _choose(slug)
     if not server:
         print(f"sparkfleet: {slug} is stopped, or has no good release; see `sparkfleet start`")
         return NOT_WANTED
-    supervisor = Supervisor(server)
+    supervisor = make(server)
     for leftover in ("container", "killed", "silent"):
         (server.scratch / leftover).unlink(missing_ok=True)
     if records.ledger(slug)["strikes"] > server.policy["watchdog"]["restarts"]:

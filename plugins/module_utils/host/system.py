@@ -22,6 +22,7 @@ STATE = Path("/var/lib/sparkfleet")
 RUN = Path("/run/sparkfleet")
 KEY_FILE = Path("/etc/sparkfleet/api-key")
 GIB = 1 << 30
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S UTC"
 
 
 class HostError(Exception):
@@ -132,7 +133,7 @@ def boot_id() -> str:
 
 
 def now() -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+    return time.strftime(TIME_FORMAT, time.gmtime())
 
 
 def size(count: float) -> str:

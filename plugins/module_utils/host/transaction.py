@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from . import containers, door, processes, records, server, system, weights
+from . import benchmark, comparison, containers, door, members, processes, records, server, system, weights
 from .server import Server
 from .system import Doc, HostError, Say
 
@@ -107,14 +107,19 @@ class Switch:
         self.repaired = [name for name, health in self.health.items() if health not in ("healthy", "starting")]
         self.verified: dict[str, Doc] = {}
         self.current: Server | None = None
+        self.measured: dict[str, Doc] = {}
+        self.notes: list[str] = []
 
     def refuse_what_cannot_work(self) -> None:
-        freed = {each.release["port"] for each in self.old.values() if each.owns_port() or each.impostor()}
+        ours = [each for each in self.old.values() if not containers.is_external(each.release)]
+        freed = {each.release["port"] for each in ours if each.owns_port() or each.impostor()}
         for name in self.changed + self.repaired:
             release = self.new[name].release
             held = records.quarantined(self.state, release)
             if held and name in self.changed and not self.request.get("retry"):
                 raise HostError(f"{name}: release {release['id']} is quarantined: {held['why']}")
+            if containers.is_external(release):
+                continue
             if not containers.image(containers.tag(release["image"]["digest"])) or not weights.present(release):
                 raise HostError(f"{name}: the image or the weights are not on the host. Run site.yml with no tags.")
             holder = processes.listeners([release["port"]]).get(release["port"])
@@ -137,15 +142,40 @@ class Switch:
             return 0
         return self.state["verified"].get(name, {}).get("tok_s", 0)
 
+    def measure_old(self, servers: list[Server]) -> None:
+        """For an upgrade's gate. Both releases are measured while they have no clients."""
+        for each in filter(benchmark.generates, servers if self.request.get("gate") else []):
+            try:
+                self.measured[each.name] = benchmark.of_server(each, self.request["gate"], self.say)
+            except HostError as error:
+                self.notes.append(f"the upgrade's gate has nothing to compare with: {error}")
+
+    def compare_with_old(self, each: Server) -> None:
+        if before := self.measured.get(each.name):
+            gate = self.request["gate"]
+            # Twice, since a first run can still be compiling kernels.
+            for _ in range(2):
+                if not (
+                    losses := comparison.losses(before, benchmark.of_server(each, gate, self.say), gate["max_slowdown"])
+                ):
+                    return self.notes.append(f"{each.name} passed the upgrade's gate")
+            raise HostError(f"it is worse than the release before it (sparkfleet_upgrade_gate): {losses}")
+        return None
+
     def replace(self) -> None:
         leaving = [self.old[name] for name in self.removed + self.changed + self.repaired if name in self.old]
+        for name in [name for name in self.changed if members.group(self.new[name].release)]:
+            self.step("agree")
+            members.agree(self.new[name].release, self.say)
         if leaving:
             self.step("drain")
             door.drain(leaving, self.say)
+            self.measure_old([each for each in leaving if each.name in self.changed])
             self.step("stop")
         for each in leaving:
             each.stop()
-        for name in self.repaired + self.changed:
+        # A shared model comes last, so that little can fail here once the other hosts have kept it.
+        for name in sorted(self.repaired + self.changed, key=lambda name: bool(members.group(self.new[name].release))):
             each = self.new[name]
             records.save_release(each.release)
             self.step("start", each)
@@ -154,10 +184,14 @@ class Switch:
             each.await_ready(self.say)
             self.step("verify", each)
             self.verified[name] = each.verify(self.baseline(name) if name in self.changed else 0)
+            self.compare_with_old(each)
             door.admit(each)
         self.confirm_alive()
         if self.request.get("soak") and self.changed:
             self.soak(self.request["soak"])
+        for worker in [self.new[name] for name in self.changed if self.new[name].is_worker]:
+            self.step("verify", worker)
+            members.await_verdict(worker.release, self.say)
 
     def confirm_alive(self) -> None:
         """One that passed its checks may since have died, perhaps of the next one's start."""
@@ -203,7 +237,8 @@ class Switch:
         if culprit:
             result.update(model=culprit.name, release=culprit.release["id"])
             # A release that never got to run, for want of memory or a port, is not to blame.
-            if culprit.name in self.changed and culprit.status().get("launched"):
+            # Nor does a worker judge: its leader does.
+            if culprit.name in self.changed and culprit.status().get("launched") and not culprit.is_worker:
                 by_policy = self.state["attempt"]["step"] != "start" or "timeouts.start" in why
                 _quarantine(self.state, culprit.release, why, log, by_policy)
                 result["quarantined"] = True
@@ -235,6 +270,7 @@ class Switch:
         touched = self.removed + self.changed + self.repaired
         if touched:
             started = {"by": self.request["by"], "boot": system.boot_id(), "since": time.time()}
+            started["groups"] = [members.group(self.new[name].release) for name in self.changed]
             self.state["attempt"] = {**started, "target": self.target, "touched": list(touched), "suspects": []}
             try:
                 self.replace()
@@ -251,7 +287,7 @@ class Switch:
                     self.recheck(name)
                 except HostError as error:
                     return {"changed": bool(touched), "error": str(error), "log": error.log, "model": name}
-        return {"changed": bool(touched) or updated}
+        return {"changed": bool(touched) or updated, "notes": self.notes}
 
 
 def switch(request: Doc, say: Say) -> Doc:

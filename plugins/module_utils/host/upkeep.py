@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from . import cache, containers, door, images, records, server, system, transaction
+from . import cache, containers, door, images, ollama, records, server, system, transaction
 from .system import Doc, HostError, Say, size
 
 
@@ -78,10 +78,12 @@ def _sweep(kept: list[Doc], data_dirs: set[str], pinned: Doc | None = None) -> l
         for digest in containers.staged_digests()
         if digest not in digests and _remove_image(digest)
     ]
-    hashes = {file["hash"] for release in kept for file in release["weights"].get("files", [])}
+    weights = [each for release in kept for each in containers.all_weights(release) if "id" in each]
+    hashes = {file["hash"] for each in weights for file in each["files"]}
     for data_dir in sorted(data_dirs):
         wanted = {containers.cache_folder(data_dir, digest).name for digest in digests}
-        wanted |= {release["weights"].get("id") for release in kept}
+        wanted |= {each["id"] for each in weights}
+        ollama.sweep(data_dir, [release["slug"] for release in kept])
         # By the shape of their names, since the user may keep things of their own in the same folder.
         for kind in ("weights", "cache"):
             for folder in sorted(Path(data_dir, kind).glob("[0-9a-f]" * 16)):

@@ -22,9 +22,13 @@ def intact(folder: Path) -> bool:
     return bool(files) and all(blobs.fingerprint(folder / name) == mark for name, mark in (files or {}).items())
 
 
+def _downloads(release: Doc) -> list[Doc]:
+    return [each for each in containers.all_weights(release) if "id" in each]
+
+
 def present(release: Doc) -> bool:
-    weights = release["weights"]
-    return Path(weights["path"]).exists() if "path" in weights else intact(containers.weights_folder(release))
+    stored = [containers.weights_folder(release, each) for each in _downloads(release)]
+    return all(map(intact, stored)) and all(Path(path).exists() for path in containers.host_paths(release))
 
 
 def _hub(weights: Doc, endpoint: str, token: str) -> blobs.Source:
@@ -37,6 +41,14 @@ def _hub(weights: Doc, endpoint: str, token: str) -> blobs.Source:
     return blobs.Source(endpoint, open_file, advice)
 
 
+def _library(weights: Doc, registry: str) -> blobs.Source:
+    def open_file(file: Doc, headers: dict[str, str], timeout: float) -> Any:
+        url = f"{registry}/v2/{weights['repository']}/blobs/sha256:{file['hash']}"
+        return urllib.request.build_opener().open(urllib.request.Request(url, headers=headers), timeout=timeout)
+
+    return blobs.Source(registry, open_file, "Only public models can be fetched from Ollama's library")
+
+
 def download(weights: Doc, folder: Path, request: Doc, say: Say) -> bool:
     repository = "models--" + weights["repository"].replace("/", "--")
     caches = [found for pattern in USER_CACHES for found in glob.glob(pattern)] + request["caches"]
@@ -46,14 +58,15 @@ def download(weights: Doc, folder: Path, request: Doc, say: Say) -> bool:
         return [Path(cache, repository, place) for cache in caches for place in places] + blobs.bundled(request, file)
 
     hub = _hub(weights, request["endpoint"], request.get("secrets", {}).get("token", ""))
-    sources = [*blobs.nearest_peer(request.get("peers", [])), hub]
+    upstream = _library(weights, request["library"]) if weights.get("in_library") else hub
+    sources = [*blobs.nearest_peer(request.get("peers", [])), upstream]
     return blobs.Fetch(folder, weights["repository"], sources, copies, request["stall_seconds"], say).run(
         weights["files"]
     )
 
 
-def _lay_out(release: Doc, store: Path) -> None:
-    weights, folder, marks = release["weights"], containers.weights_folder(release), {}
+def _lay_out(release: Doc, weights: Doc) -> None:
+    store, folder, marks = Path(release["data_dir"], "blobs"), containers.weights_folder(release, weights), {}
     for file in weights["files"]:
         path = folder / "snapshots" / weights["commit"] / file["path"]
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,16 +81,20 @@ def _lay_out(release: Doc, store: Path) -> None:
 
 def relink(release: Doc) -> None:
     """A damaged blob was also the file of this host's own server."""
-    if containers.weights_folder(release).exists():
-        _lay_out(release, Path(release["data_dir"], "blobs"))
+    for weights in _downloads(release):
+        if containers.weights_folder(release, weights).exists():
+            _lay_out(release, weights)
 
 
 def fetch(request: Doc, say: Say) -> Doc:
     os.environ.update(request["proxy"])
     missing = [release for release in request["releases"] if not present(release)]
     for release in missing:
-        if "path" in release["weights"]:
-            raise HostError(f"{release['name']}: {release['weights']['path']} is not on the host")
-        download(release["weights"], store := Path(release["data_dir"], "blobs"), request, say)
-        _lay_out(release, store)
+        for path in containers.host_paths(release):
+            if not Path(path).exists():
+                raise HostError(f"{release['name']}: {path} is not on the host")
+        for weights in _downloads(release):
+            if not intact(containers.weights_folder(release, weights)):
+                download(weights, Path(release["data_dir"], "blobs"), request, say)
+                _lay_out(release, weights)
     return {"changed": bool(missing)}

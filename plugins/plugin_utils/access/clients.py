@@ -18,7 +18,7 @@ def _url(host: HostPlan, plan: FleetPlan, address: str, port: int) -> str:
 def _entrances(host: HostPlan, plan: FleetPlan) -> list[Doc]:
     settings, found = host.settings, []
     behind = plan.hosts.values() if host.is_gateway else [host]
-    tasks = {name: model.merged.values.get("task", "chat") for each in behind for name, model in each.models.items()}
+    tasks = {name: model.task for each in behind for name, model in each.offered.items()}
     models = {name: name for name in sorted(tasks, key=lambda name: tasks[name] != "chat")}
     ours = {"models": models, "keys": list(host.keys), "tokios": False}
     if host.is_open:
@@ -29,7 +29,7 @@ def _entrances(host: HostPlan, plan: FleetPlan) -> list[Doc]:
         title = f"{host.name}, through the relay {tunnel.relay},"
         found.append({"title": title, "url": _url(host, plan, address, tunnel.port), **ours})
     if tokios := settings.tokios:
-        offered = rules.allowed(host.keys[tokios.gateway_key], models) if tokios.gateway_key else list(host.models)
+        offered = rules.allowed(host.keys[tokios.gateway_key], models) if tokios.gateway_key else list(host.offered)
         names = {name: tokios.deployments.get(name, name) for name in offered}
         url = tokios.public_url.removesuffix("/v1")
         found.append(

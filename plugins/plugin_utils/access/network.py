@@ -4,8 +4,10 @@ import functools
 import ipaddress
 from dataclasses import dataclass, field
 
+from ...module_utils.host import members
 from ...module_utils.host.system import Doc
 from .. import kit
+from ..planning import nodes
 from ..planning.fleet import FleetPlan, HostPlan
 from ..runs.state import Run
 from . import rules
@@ -35,19 +37,32 @@ def services(host: HostPlan, facts: Doc) -> list[str]:
     """A front door stays when its last model goes: it is needed until that has drained."""
     tokios, serves = host.settings.tokios, host.models or facts["servers"] or facts["access"]["certificate"]
     wanted = {
-        "proxy": host.has_entrance or (host.place.gateways and serves),
+        "proxy": host.has_entrance or (host.place.gateways and serves) or (host.is_watched and not host.place.is_alone),
         "relay": host.place.tunnels,
         "connector": host.settings.tunnel or (tokios and (host.models or tokios.gateway_key)),
     }
     return [name for name in wanted if wanted[name]]
 
 
+def _link(host: HostPlan) -> Doc:
+    sharing = next((model.members for model in host.models.values() if model.members), None)
+    peers = dict(zip(sharing.hosts, sharing.addresses, strict=True)) if sharing else {}
+    peers.pop(host.name, None)
+    return {"link": nodes.link_addresses(host, sharing.rank if sharing else None), "link_peers": peers}
+
+
 def describe(plan: FleetPlan) -> dict[str, Doc]:
-    return {
+    plan.described = plan.described or {
         name: {
-            "names": [each for model in host.models.values() for each in model.names],
-            "models": {model.name: model.merged.values.get("task", "chat") for model in host.models.values()},
-            "slots": sum(model.slots for model in host.models.values()),
+            "names": [each for model in host.offered.values() for each in model.names],
+            "models": {model.name: model.task for model in host.offered.values()},
+            "engines": {model.name: model.engine_name for model in host.offered.values()},
+            "slots": sum(model.slots for model in host.offered.values()),
+            **_link(host),
+            "monitor": host.is_monitor,
+            "watched": host.is_watched,
+            "may_be_off": host.settings.may_be_off,
+            "ssh_address": host.place.ssh_address,
             "address": rules.address(host),
             "address_is_chosen": bool(host.settings.address),
             "ssh_port": host.place.ssh_port or "22",
@@ -59,13 +74,24 @@ def describe(plan: FleetPlan) -> dict[str, Doc]:
         }
         for name, host in plan.hosts.items()
     }
+    return plan.described
+
+
+def has_job(described: Doc) -> bool:
+    """Besides serving models."""
+    return any(described.get(key) for key in ("entrance", "tunnels", "cache_port", "monitor"))
+
+
+def offered(survey: Doc) -> dict[str, Doc]:
+    """A host's servers that take requests, which a worker's rank does not."""
+    return {name: each for name, each in survey.get("servers", {}).items() if not members.is_worker(each["release"])}
 
 
 class Network:
     def __init__(self, run: Run) -> None:
         self.run, self.hosts = run, run.get("network", "fleet")
         self.access = functools.cache(lambda host: run.get("access", host))
-        self.servers = functools.cache(lambda host: run.get("survey", host).get("servers", {}))
+        self.servers = functools.cache(lambda host: offered(run.get("survey", host)))
 
     def remembered(self, host: str, service: str) -> Doc:
         return self.access(host)["bundles"][service]["peers"]

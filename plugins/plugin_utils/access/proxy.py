@@ -1,5 +1,6 @@
 """Renders a host's HAProxy."""
 
+import base64
 import hashlib
 import zlib
 from pathlib import Path
@@ -38,6 +39,10 @@ def _replicas(hosts: list[str], doors: dict[str, Doc]) -> list[Doc]:
     return list(found.values())
 
 
+def _fingerprint(certificate: str) -> str:
+    return hashlib.sha256(base64.b64decode(certificate.split("-----")[2])).hexdigest().upper()
+
+
 def configuration(routes: dict[str, list[str]], peers: Doc, **values: object) -> dict[str, str]:
     """`routes` has each name's hosts. One that is not among the peers' `doors` is this host."""
     pools = [
@@ -50,12 +55,21 @@ def configuration(routes: dict[str, list[str]], peers: Doc, **values: object) ->
         "admitted": door.ADMITTED,
         "carrier": on_host.CARRIER,
     }
-    fixed = {"max_body": carrier.MAX_BODY, "errors": ERRORS, "paths": [f"/v1/{path}" for path in PATHS], "pools": pools}
+    fixed: Doc = {
+        "max_body": carrier.MAX_BODY,
+        "errors": ERRORS,
+        "paths": [f"/v1/{path}" for path in PATHS],
+        "pools": pools,
+    }
+    monitors, watched = peers.get("monitors", {}), peers.get("watched", {})
+    fixed["monitors"] = [_fingerprint(each) for each in monitors.values()]
+    fixed["only_monitors"] = [_fingerprint(each) for name, each in monitors.items() if name not in peers["gateways"]]
+    fixed["watched"] = {kit.slug(name): each for name, each in watched.items()}
     return {
         "haproxy.cfg": kit.render("proxy/haproxy.cfg.j2", **(places | fixed | values)),
         "routes.map": "".join(f"{pool['name']} {pool['id']}\n" for pool in pools),
-        "gateways.pem": "".join(peers["gateways"].values()),
-        **{f"door-{kit.slug(name)}.pem": each["certificate"] for name, each in peers["doors"].items()},
+        "gateways.pem": "".join((peers["gateways"] | monitors).values()),
+        **{f"door-{kit.slug(name)}.pem": each["certificate"] for name, each in (peers["doors"] | watched).items()},
         **{f"{name}.lua": (kit.ROOT / f"templates/proxy/{name}.lua").read_text(encoding="utf-8") for name in SCRIPTS},
     }
 
@@ -66,6 +80,26 @@ def access_list(keys: dict[str, Key], names: list[str]) -> str:
         digest = hashlib.sha256(each.key.encode()).hexdigest().upper()
         lines.append(" ".join(["key", digest, name, str(each.rate_limit or 0), *rules.allowed(each, names)]))
     return "".join(f"{line}\n" for line in lines)
+
+
+def _monitoring(host: HostPlan, network: Network, before: Doc) -> Doc:
+    """The monitors that this host's door admits, and the doors that it reads as a monitor."""
+    monitors, watched = {}, {}
+    for name, described in sorted(network.hosts.items()) if host.is_watched else []:
+        if name == host.name or not (described["monitor"] or (host.is_monitor and described["watched"])):
+            continue
+        certificate = network.access(name).get("certificate")
+        if described["monitor"] and (pinned := certificate or before.get("monitors", {}).get(name)):
+            monitors[name] = pinned
+        if host.is_monitor and certificate:
+            watched[name] = {
+                "address": network.address(name),
+                "port": described["door_port"],
+                "certificate": certificate,
+            }
+        elif host.is_monitor and name in before.get("watched", {}):
+            watched[name] = before["watched"][name]
+    return {key: each for key, each in (("monitors", monitors), ("watched", watched)) if each}
 
 
 def _peers(host: HostPlan, network: Network) -> Doc:
@@ -87,6 +121,7 @@ def _peers(host: HostPlan, network: Network) -> Doc:
     return {
         "doors": {name: each for name, each in sorted(doors.items()) if each["names"]},
         "gateways": dict(sorted(gateways.items())),
+        **_monitoring(host, network, before),
     }
 
 
@@ -113,7 +148,8 @@ def bundle(host: HostPlan, network: Network, folder: Path) -> Bundle:
     files = configuration(
         routes,
         peers,
-        door_bind=everywhere.format(host.settings.door_port) if peers["gateways"] else "",
+        door_bind=everywhere.format(host.settings.door_port) if peers["gateways"] or "monitors" in peers else "",
+        metrics_port=host.settings.metrics_port,
         binds=_binds(host, everywhere) if host.has_entrance else [],
         patient_reload=version(facts["haproxy"]) >= (2, 6),
     )
@@ -126,6 +162,8 @@ def bundle(host: HostPlan, network: Network, folder: Path) -> Bundle:
 
         secrets["public.pem"] = certificate.load(host.settings, folder)[1]
     lines = [f"admits the gateway {name}" for name in peers["gateways"]]
+    lines += [f"admits the monitor {name}" for name in peers.get("monitors", {})]
+    lines += [f"reads the metrics of {name}" for name in peers.get("watched", {})]
     lines += [f"routes {name} to {', '.join(hosts) or 'no host'}" for name, hosts in routes.items()]
     lines += [
         f"key {name} may use {', '.join(rules.allowed(each, routes)) or 'nothing'}" for name, each in keys.items()
@@ -135,9 +173,14 @@ def bundle(host: HostPlan, network: Network, folder: Path) -> Bundle:
 
 def serving_replicas(host: HostPlan, network: Network) -> dict[str, str]:
     """Those that the host's health checks have to reach, by HAProxy's name for each."""
-    doors = _peers(host, network)["doors"]
-    places = {name: f"{name} at {each['address']} port {each['port']}" for name, each in doors.items()}
-    return {
+    peers = _peers(host, network)
+    places = {name: f"{name} at {each['address']} port {each['port']}" for name, each in peers["doors"].items()}
+    exporters = {
+        f"metrics-{kit.slug(name)}/door": f"the metrics of {name} at {each['address']} port {each['port']}"
+        for name, each in peers.get("watched", {}).items()
+        if network.access(name)
+    }
+    return exporters | {
         f"model-{kit.slug(model)}/{kit.slug(name)}": f"{model} on {place}"
         for name, place in ((places | {host.name: host.name}) if host.has_entrance else {}).items()
         if network.access(name)

@@ -11,7 +11,11 @@ from .network import Bundle, Network, services
 
 ROLES = {"gateway", "connector"}
 # The services that each scope of a run publishes.
-SCOPES = {"gateway": ["proxy"], **{scope: ["proxy", "relay", "connector"] for scope in ("all", "publish", "connector")}}
+SCOPES = {
+    "gateway": ["proxy"],
+    "metrics": ["proxy"],
+    **{scope: ["proxy", "relay", "connector"] for scope in ("all", "publish", "connector")},
+}
 
 
 def wanted(host: HostPlan, run: Run) -> list[str]:
@@ -79,7 +83,8 @@ def choose(run: Run, stale: list[str], findings: Findings) -> list[str]:
         findings.about(name).warn(
             "this gateway is not in the run, and learns of new hosts and models only in one with both."
         )
-    chosen |= set(seen) if prepared & gateways else gateways if chosen else set()
+    callers = gateways | {name for name, each in network.hosts.items() if each["monitor"]}
+    chosen |= set(seen) if prepared & callers else callers if chosen else set()
     for name, each in network.hosts.items():
         ends = {name, *each["tunnels"]}
         if len(ends) > 1 and chosen & ends:

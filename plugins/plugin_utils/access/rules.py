@@ -36,17 +36,25 @@ def ports(host: HostPlan) -> dict[str, int]:
         found["sparkfleet_gateway_port"] = settings.gateway_port
         if settings.tokios and settings.tokios.gateway_key and settings.gateway_certificate:
             found["sparkfleet_gateway_port + 2"] = local_port(host)
-    if host.models and set(host.place.gateways) - {host.name}:
+    callers = {*(host.place.gateways if host.models else []), *(host.place.monitors if host.is_watched else [])}
+    if callers - {host.name}:
         found["sparkfleet_door_port"] = settings.door_port
+    if host.is_monitor and not host.place.is_alone:
+        found["sparkfleet_metrics_port + 1"] = settings.metrics_port + 1
     return found
+
+
+def service_ports(host: HostPlan) -> dict[str, int]:
+    """What its other services listen on."""
+    runs = {"cache_port": host.is_cache, "metrics_port": host.is_watched, "prometheus_port": host.is_monitor}
+    return {f"sparkfleet_{name}": getattr(host.settings, name) for name in runs if runs[name]}
 
 
 def _check_ports(host: HostPlan, findings: Findings) -> None:
     users = {f"sparkfleet_models.{name}.port": model.port for name, model in host.models.items()}
     taken = {port: variable for variable, port in users.items()}
     tunnels = {f"sparkfleet_tunnel.port of {name}": each["port"] for name, each in host.place.tunnels.items()}
-    cache = {"sparkfleet_cache_port": host.settings.cache_port} if host.is_cache else {}
-    for variable, port in (ports(host) | tunnels | cache).items():
+    for variable, port in (ports(host) | tunnels | service_ports(host)).items():
         if taken.setdefault(port, variable) != variable:
             findings.error(f"{taken[port]} and {variable} are both port {port} here. Change one of them.")
 

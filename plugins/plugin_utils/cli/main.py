@@ -14,6 +14,7 @@ from typing import Any
 
 from .. import kit
 from ..findings import BadInput
+from ..reading import client_key
 from ..tables import printable
 from . import playbooks
 
@@ -56,6 +57,72 @@ def _add_fleet_commands(commands: Any) -> None:
     gitops.set_defaults(run=_in("..gitops.loop", "main"))
 
 
+def _add_model_commands(commands: Any) -> None:
+    recipes = commands.add_parser("recipes", help="list the recipes, and whether each fits your hardware")
+    recipes.add_argument("--schema", action="store_true", help="print the JSON Schema of a recipe, for editors")
+    recipes.set_defaults(run=_in(".catalog", "recipes"))
+    fit = commands.add_parser(
+        "fit", help="draw a model's memory budget, without its weights; exit 1 if nothing holds it"
+    )
+    fit.add_argument("model", metavar="MODEL", help="a recipe, or a Hugging Face id")
+    fit.add_argument("--engine")
+    fit.add_argument("--set", action="append", default=[], metavar="FLAG=VALUE", help="such as max-model-len=32768")
+    fit.add_argument("--gpus", type=playbooks.positive, metavar="N", help="cards in each host")
+    fit.add_argument("--nodes", type=playbooks.positive, metavar="N", help="hosts that share it")
+    fit.add_argument("--offline", action="store_true", help="go by the recipes and the lock file alone")
+    fit.set_defaults(run=_in(".catalog", "fit"))
+    for each in (recipes, fit):
+        playbooks.add_inventory_options(each)
+        each.add_argument("--hardware", action="append", help="by default the inventory's sparkfleet_hardware, or all")
+        each.add_argument("--json", action="store_true")
+
+    load = commands.add_parser(
+        "import", help="turn a pasted command, a Compose file or a recipe into inventory entries"
+    )
+    load.add_argument("file", metavar="FILE", help="or - for standard input")
+    load.add_argument("--name", help="the name that clients are to ask for")
+    load.add_argument("--hardware", type=str.lower, help="for a recipe with settings for several; by default dgx-spark")
+    load.add_argument("--variant", help="for a recipe of vllm-project/recipes; by default one that the hardware holds")
+    load.set_defaults(run=_in("..importing.command", "main"))
+
+
+def _add_measuring_commands(commands: Any) -> None:
+    bench = commands.add_parser("bench", help="measure the hosts' servers, or any URL; the key is OPENAI_API_KEY")
+    bench.add_argument("--url", metavar="BASE", help="ends in /v1; by default each host measures its own servers")
+    bench.add_argument("--model", metavar="NAME")
+    bench.add_argument("--task", choices=["chat", "completion"], help="for a URL")
+    bench.add_argument("--concurrency", nargs="+", metavar="N", help="streams at once; a sweep has 1 4 16")
+    bench.add_argument("--prompt-tokens", nargs="+", metavar="N", help="a sweep has 256 2048")
+    bench.add_argument(
+        "--requests", type=playbooks.positive, metavar="N", help="for each load; by default three a stream"
+    )
+    bench.add_argument("--cached", action="store_true", help="also repeat one prompt, as a sweep does")
+    bench.add_argument("--quality", action="store_true", help="also run the quality suite")
+    bench.add_argument("--cases", action="append", metavar="FILE", help="also run cases of your own")
+    bench.add_argument("--timeout", type=float, metavar="S", help="for a URL: seconds of silence that count as a stall")
+    bench.add_argument("--output", metavar="FOLDER", help="write the report there as JSON, Markdown and HTML")
+    compare = commands.add_parser("compare", help="compare two reports of bench; exit 1 if the second is worse")
+    for name in ("before", "after"):
+        compare.add_argument(name, metavar=f"{name.upper()}.json")
+    compare.add_argument("--max-slowdown", type=float, default=10, metavar="PERCENT", help="by default 10")
+    tune = commands.add_parser("tune", help="drain a server, try other settings, restore it, and print the best")
+    tune.add_argument("host", metavar="HOST")
+    tune.add_argument("model", metavar="MODEL")
+    tune.add_argument("--concurrency", metavar="N", help="streams at once; by default 4")
+    tune.add_argument("--prompt-tokens", metavar="N", help="by default 512")
+    tune.add_argument("--trials", metavar="N", help="the most restarts to spend; by default 16")
+    selftest = commands.add_parser("selftest", help="try on your GPUs what our lab only simulates, and write a report")
+    selftest.add_argument("--output", metavar="FILE", help="by default sparkfleet-selftest.json")
+    for each in (bench, tune):
+        each.add_argument("--output-tokens", metavar="N", help="by default 128")
+    for each in (bench, compare):
+        each.add_argument("--json", action="store_true")
+    for each in (bench, tune, selftest):
+        playbooks.add_host_options(each)
+    for name, each in {"bench": bench, "compare": compare, "tune": tune, "selftest": selftest}.items():
+        each.set_defaults(run=_in(".measure", name))
+
+
 def _add_key_command(commands: Any) -> None:
     key = commands.add_parser("key", help="make, list and revoke clients' keys")
     key.set_defaults(run=_in(".keys", "main"))
@@ -93,9 +160,7 @@ def _verify(options: argparse.Namespace) -> int:
         raise BadInput("--url must be like http://127.0.0.1:8000/v1, with no login in it.")
     if not 0 < options.timeout <= 86400:
         raise BadInput("--timeout must be a number of seconds, above 0 and at most 86400.")
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    if not re.fullmatch(r"[ -~]*", key):
-        raise BadInput("OPENAI_API_KEY must be one line of ASCII.")
+    key = client_key()
     session = checks.Session(
         client.Endpoint(options.url.rstrip("/"), key, options.timeout), options.model, options.task
     )
@@ -145,6 +210,8 @@ def parser() -> argparse.ArgumentParser:
 
     playbooks.add_commands(commands)
     _add_fleet_commands(commands)
+    _add_model_commands(commands)
+    _add_measuring_commands(commands)
     _add_key_command(commands)
 
     verify = commands.add_parser("verify", help="check any OpenAI-compatible endpoint; the key is OPENAI_API_KEY")

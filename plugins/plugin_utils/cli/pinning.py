@@ -8,7 +8,7 @@ from pathlib import Path
 from ...module_utils.host import registry, weights
 from ...module_utils.host.system import HostError, size
 from ..findings import BadInput, Findings
-from ..planning import lockfile
+from ..planning import hardware, lockfile
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.pins import ARCHITECTURES
 from ..runs import requests, supply
@@ -36,7 +36,7 @@ def pin(options: argparse.Namespace) -> int:
 def _architectures(host: HostPlan, seen: str | None, chosen: list[str] | None) -> list[str]:
     if chosen or seen:
         return chosen or [str(seen)]
-    known = {"dgx-spark": "arm64"}.get(host.hardware, "amd64" if host.hardware.startswith("rtx") else "")
+    known = hardware.record(host.hardware)["architecture"]
     return [known] if known and not host.assumed else list(ARCHITECTURES)
 
 

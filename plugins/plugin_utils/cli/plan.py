@@ -7,6 +7,7 @@ import shlex
 
 from ...module_utils.host.system import Doc
 from ..findings import BadInput, Finding, Findings
+from ..fit import drawing, review
 from ..planning import pins
 from ..planning.fleet import FleetPlan, HostPlan, open_lock, plan_fleet
 from ..planning.lockfile import Lock
@@ -27,9 +28,10 @@ def _model(host: HostPlan, model: ModelPlan, lock: Lock) -> Doc:
         "port": model.port,
         "devices": host.devices(model),
         "argv": model.argv(lock),
-        "env": model.merged.env | dict.fromkeys(model.secret_env, "***"),
+        "env": model.env | dict.fromkeys(model.secret_env, "***"),
         "sources": model.merged.sources,
-        "fit": {"verdict": "unknown"},
+        "nodes": model.members.hosts if model.members else [host.name],
+        "fit": model.estimate or {"verdict": "unknown"},
     }
 
 
@@ -46,17 +48,20 @@ def document(plan: FleetPlan, chosen: list[str], findings: Findings) -> Doc:
     return hosts
 
 
-def _lines(model: ModelPlan, shown: Doc) -> list[str]:
-    sources, flags = shown["sources"], model.flags()
+def _lines(model: ModelPlan, shown: Doc, lock: Lock) -> list[str]:
+    if not model.engine.is_managed:
+        return [f"  an external server at http://127.0.0.1:{model.port}/v1"]
+    sources, flags = shown["sources"], model.flags(lock)
     pinned = ", ".join(f"{architecture} {digest[7:19]}" for architecture, digest in shown["digests"].items())
     commit = "" if model.source.path else f" ({(shown['commit'] or '')[:12] or 'not pinned yet'})"
     rows = [(f"image  {shown['image']} ({pinned or 'not pinned yet'})", sources["image"])]
     rows += [(f"model  {shown['model']}{commit}", sources["model"])]
     rows += [(f"gpu    {device}", sources.get("gpus", "default")) for device in shown["devices"]]
-    rows += [(f"env    {name}={value}", sources[f"env.{name}"]) for name, value in shown["env"].items()]
+    rows += [(f"env    {name}={value}", sources.get(f"env.{name}", "port")) for name, value in shown["env"].items()]
     rows += [(shlex.join(shown["argv"][: len(shown["argv"]) - sum(map(len, flags.values()))]), "")]
     rows += [(f"  {shlex.join(words)}", sources[f"args.{flag}"]) for flag, words in flags.items()]
     width = min(max(len(text) for text, source in rows if source), 72)
+    rows += [(line, "") for line in drawing.lines(shown["fit"])]
     return [f"  {text:<{width}}  # {source}" if source else f"  {text}" for text, source in rows]
 
 
@@ -66,9 +71,20 @@ def _text(plan: FleetPlan, hosts: Doc) -> str:
     for name, host in hosts.items():
         hardware = host["hardware"] or "hardware not given: a run detects it"
         for model, shown in host["models"].items():
-            body = "\n".join(_lines(plan.hosts[name].models[model], shown))
+            body = "\n".join(_lines(plan.hosts[name].models[model], shown, plan.lock))
             blocks.setdefault((f"{model} ({hardware})", body), []).append(name)
     return "\n\n".join(f"{', '.join(names)}: {title}\n{body}" for (title, body), names in blocks.items())
+
+
+def _review(plan: FleetPlan, hosts: list[str], seen: Doc, findings: Findings) -> None:
+    """A host that answered has been reviewed once already, by the playbook."""
+    found = Findings()
+    for name in hosts:
+        now = seen.get(name, {"models": {}})
+        running = [model for model, each in now["models"].items() if each["release"] and each["action"] != "changed"]
+        review.review(plan.hosts[name], plan.lock, found, review.Seen(now.get("gpu_bytes", []), running))
+    known = set(findings.items)
+    findings.items.extend(item for item in found.items if item not in known)
 
 
 def make(options: argparse.Namespace, findings: Findings) -> tuple[FleetPlan, list[str], Doc]:
@@ -93,6 +109,7 @@ def make(options: argparse.Namespace, findings: Findings) -> tuple[FleetPlan, li
         planner.require_pins(plan, read.within_limit, findings)
     if not options.offline and not findings.failed:
         pins.complete(plan, read.within_limit, findings)
+    _review(plan, read.within_limit, seen, findings)
     return plan, read.within_limit, seen
 
 

@@ -60,7 +60,11 @@ def add_commands(commands: Any) -> None:
         if name in CAN_REHEARSE:
             parser.add_argument("--check", action="store_true", help="show what would change")
         parser.set_defaults(run=run, playbook=name)
-    parsers["status"].add_argument("--json", action="store_true")
+    shape = parsers["status"].add_mutually_exclusive_group()
+    shape.add_argument("--json", action="store_true")
+    shape.add_argument(
+        "--watch", nargs="?", const=5, type=positive, metavar="SECONDS", help="a live view, until Ctrl-C"
+    )
     # These options reach the playbook as variables of the same name.
     parsers["deploy"].add_argument("--locked", dest="plan_locked", action="store_true", help=LOCKED)
     parsers["ask"].add_argument("ask_prompt", metavar="QUESTION")
@@ -88,6 +92,7 @@ def _arguments(options: argparse.Namespace) -> list[str]:
         "--limit": [options.limit] if options.limit else [],
     }
     repeated["--skip-tags"] = [options.skip_tags] if getattr(options, "skip_tags", None) else []
+    repeated["--become-password-file"] = getattr(options, "become_password_file", [])
     switches = {"-J": options.ask_vault_pass, "-K": options.ask_become_pass}
     switches |= dict.fromkeys(("--check", "--diff"), getattr(options, "check", False))
     words = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
@@ -144,6 +149,10 @@ def run(options: argparse.Namespace) -> int:
     name = options.playbook
     if name == "uninstall" and not options.yes:
         raise BadInput("this stops the servers, and deletes their weights, images and history. Add --yes to go on.")
+    if getattr(options, "watch", None):
+        from . import watch
+
+        return watch.main(options)
     if not getattr(options, "json", False):
         return launch(name, options)[0]
     status, outcome = launch(name, options, subprocess.DEVNULL)

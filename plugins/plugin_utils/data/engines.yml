@@ -23,3 +23,31 @@ llamacpp:
     CUDA_CACHE_PATH: /root/.cache/cuda
   variants:
     cpu: {image: ghcr.io/ggml-org/llama.cpp:server}
+
+ollama:
+  image: ollama/ollama:latest
+  env:
+    # Its own default depends on the GPU, and longer prompts are cut short without an error.
+    OLLAMA_CONTEXT_LENGTH: "32768"
+    OLLAMA_NUM_PARALLEL: "1"
+    OLLAMA_KEEP_ALIVE: "-1"
+    OLLAMA_LOAD_TIMEOUT: 30m
+    OLLAMA_NOPRUNE: "1"
+    OLLAMA_NO_CLOUD: "1"
+  checks: {on_gpu: fail}
+  # It has no counters, so the watchdog's question has to wait behind the longest reply.
+  watchdog: {stall_seconds: 1800}
+  variants:
+    cpu: {checks: {on_gpu: "off"}}
+
+atlas:
+  # Never the PyPI package of that name, which its makers do not mention.
+  image: avarok/atlas-gb10:latest
+  # Its own share, 0.9, leaves the operating system too little.
+  args: {gpu-memory-utilization: 0.8}
+  watchdog: {stall_seconds: 1800}
+
+external:
+  timeouts: {start: 20}
+  # LM Studio takes a schema, but not the plain JSON mode.
+  checks: {json: warn}

@@ -6,7 +6,7 @@ import re
 
 from ...module_utils.host.system import Doc
 from .. import kit
-from ..access import rules
+from ..access import network, rules
 from ..access.network import Network
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
@@ -111,8 +111,9 @@ def decide(run: Run, plan: FleetPlan, facts: dict[str, Doc], findings: Findings)
         steps: Doc = {}
         if name in facts and not findings.failed:
             host = plan.hosts[name]
-            here, gitops = work.situation(host, facts[name], plan.folder, findings.about(name)), host.settings.gitops
-            has_job = host.models or here.services or host.is_cache or host.settings.hardware or gitops
+            here = work.situation(host, facts[name], plan.folder, findings.about(name), network.describe(plan))
+            gitops = host.settings.gitops
+            has_job = host.models or here.services or network.has_job(here.own) or host.settings.hardware or gitops
             steps = {"controller": "".join(controllers), "login": bool(controllers and has_job)}
             steps |= _controller(here, gitops, plan, run) if gitops else {"units": _removal(facts[name], 0)}
             steps["leftovers"] = [] if steps["login"] else [f"/etc/sudoers.d/{places.USER}", str(places.HOME)]

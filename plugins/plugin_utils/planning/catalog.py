@@ -1,8 +1,10 @@
 """Finds recipes and engine defaults: the user's own, then the lock file's copies, then the kit's."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.host.system import Doc
 from .. import kit
 from ..findings import BadInput, nearest
 from ..reading import parse_yaml, read_text
@@ -26,6 +28,11 @@ def _recipe(document: Any, origin: str) -> Recipe:
     if complaints:
         raise BadInput(f"{origin}: {' '.join(complaints)}")
     return recipe
+
+
+@functools.cache
+def bundled() -> dict[str, Doc]:
+    return {name: kit.read_yaml(path) for name, path in _files(kit.ROOT / "recipes").items()}
 
 
 class Catalog:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..access import rules
 from ..findings import BadInput, Findings, nearest
-from . import hardware, lockfile
+from . import hardware, lockfile, nodes
 from .catalog import Catalog
 from .lockfile import Lock
 from .model import ModelPlan, plan_model
@@ -41,6 +41,20 @@ class HostPlan:
         return self.name in self.place.caches
 
     @property
+    def is_monitor(self) -> bool:
+        return self.name in self.place.monitors
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a monitor reads its metrics."""
+        return bool(self.place.monitors and (self.models or self.has_entrance or self.is_cache or self.is_monitor))
+
+    @property
+    def offered(self) -> dict[str, ModelPlan]:
+        """Its models without those of which it only runs a worker's rank."""
+        return {name: model for name, model in self.models.items() if not model.is_worker}
+
+    @property
     def is_open(self) -> bool:
         """Whether clients on its network can connect to it."""
         return self.is_gateway or self.settings.open_to_lan
@@ -62,7 +76,9 @@ class HostPlan:
         return self.settings.hf_token or os.environ.get("HF_TOKEN", "").strip()
 
     def devices(self, model: ModelPlan) -> list[str]:
-        chosen = [] if self.hardware == "cpu" else model.merged.values.get("gpus", ["all"])
+        chosen = (
+            [] if self.hardware == "cpu" or not model.engine.is_managed else model.merged.values.get("gpus", ["all"])
+        )
         return [f"nvidia.com/gpu={gpu}" for gpu in dict.fromkeys(chosen)]
 
 
@@ -71,6 +87,8 @@ class FleetPlan:
     folder: Path
     lock: Lock
     hosts: dict[str, HostPlan]
+    # What access.network.describe made of it.
+    described: dict[str, Any] = field(default_factory=dict)
 
 
 def _assign_ports(host: HostPlan, wanted: dict[str, int | None], findings: Findings) -> None:
@@ -82,7 +100,11 @@ def _assign_ports(host: HostPlan, wanted: dict[str, int | None], findings: Findi
             findings.error(f"sparkfleet_models: {names} are both on port {port}. Give each a port of its own.")
     for name, model in host.models.items():
         model.port = ports[name]
-        if not wanted[name] and model.port != FIRST_PORT:
+        if not wanted[name] and not model.engine.is_managed:
+            findings.about(host.name, name).warn(
+                f"it is looked for on port {model.port}. Set port to the external server's; LM Studio's is 1234."
+            )
+        elif not wanted[name] and model.port != FIRST_PORT:
             findings.about(host.name, name).warn(
                 f"it has port {model.port} by its place in the list. Set port: {model.port} so that it stays there."
             )
@@ -182,5 +204,6 @@ def plan_fleet(
     if hosts and not served and not findings.failed:
         findings.warn("no host has sparkfleet_models, so nothing will be served.")
     plan = FleetPlan(folder, lock, hosts)
+    nodes.join(hosts, findings)
     rules.check(plan, findings)
     return plan

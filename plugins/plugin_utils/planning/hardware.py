@@ -12,7 +12,7 @@ def names() -> list[str]:
 
 
 def record(name: str) -> Doc:
-    return {"unified": False, "architecture": None, "pci": [], **kit.data("hardware")[name]}
+    return {"unified": False, "architecture": None, "pci": [], "gib": 0, "bandwidth": 0, **kit.data("hardware")[name]}
 
 
 def detect(pci_ids: list[str]) -> list[str]:

@@ -10,7 +10,11 @@ from ..findings import BadInput, Findings
 from . import arguments
 from .schema import Layer
 
-_WHOLE = ("image", "model", "revision", "aliases", "port", "gpus", "chat_template", "thinking", "task")
+_OF_THE_MODEL = ("revision", "size", "geometry")
+_WHOLE = (
+    *("image", "model", "aliases", "port", "gpus", "chat_template", "thinking", "task", "mounts", "nodes"),
+    *("draft_size", *_OF_THE_MODEL),
+)
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Merged:
     timeouts: dict[str, Any] = field(default_factory=dict)
     watchdog: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
+    allowed: set[str] = field(default_factory=set)
 
     def put(self, section: str, key: str, value: Any, label: str) -> None:
         place = key if section == "values" else f"{section}.{key}"
@@ -64,7 +69,9 @@ def _merge_env(merged: Merged, named: Named, engine: Engine, findings: Findings)
     for name, value in named.layer.env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             findings.error(f"{named.where}env has a name that is not letters, digits and _. Write NAME: value.")
-        elif name == engine.key_variable:
+        elif name in engine.environment(0):
+            findings.error(f"{named.where}env.{name} is set by sparkfleet. Remove it; port is set beside env.")
+        elif name == engine.key_variable and engine.is_managed:
             findings.error(f"{named.where}env.{name} is set by sparkfleet. Set sparkfleet_api_key.")
         else:
             merged.put("env", name, value, named.label)
@@ -75,12 +82,18 @@ def merge(layers: list[Named], engine: Engine, findings: Findings) -> Merged:
     for named in layers:
         layer, given = named.layer, named.layer.model_fields_set
         if layer.model and layer.model != merged.values.get("model"):
-            merged.put("values", "revision", None, named.label)  # it was the other model's
+            for key in _OF_THE_MODEL:
+                merged.put("values", key, None, named.label)  # it was the other model's
+        merged.allowed.update(layer.allow or [])
         for key in _WHOLE:
             if key in given:
                 merged.put("values", key, getattr(layer, key), named.label)
         _merge_args(merged, named, engine, findings)
         _merge_env(merged, named, engine, findings)
+        for key, flag in (("thinking", engine.template_arguments_flag), ("chat_template", engine.template_flag)):
+            if key in given and not flag:
+                findings.error(f"{named.where}{key} cannot be passed to this engine. Remove it.")
+                given = given - {key}
         if "thinking" in given:
             merged.put_flag(engine.template_arguments_flag, ["enable_thinking"], layer.thinking, named.label)
         if "chat_template" in given:

@@ -2,16 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import yaml
 from pydantic import AfterValidator, Field, ValidationError
 
 from ..findings import BadInput
 from ..reading import parse_yaml, read_text
-from .schema import Strict
+from .schema import Geometry, Strict
 
 NAME = "sparkfleet.lock"
+# Format 1 lacks only the models' geometry.
+FORMAT = 2
 MAX_BYTES = 16 << 20
 MARK = "#| "
 HEADER = """\
@@ -42,20 +44,18 @@ class FilePin(Strict):
 class ModelPin(Strict):
     commit: str = Field(pattern=r"^[0-9a-f]{40}$")
     files: list[FilePin]
+    geometry: Geometry | None = None
 
 
 class Lock(Strict):
-    format: Literal[1] = 1
     images: dict[str, dict[str, ImagePin]] = Field(default_factory=dict)
     models: dict[str, ModelPin] = Field(default_factory=dict)
     recipes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     engines: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     def text(self) -> str:
-        sections = self.model_dump()
-        document = {"format": sections.pop("format")} | {
-            key: dict(sorted(each.items())) for key, each in sections.items()
-        }
+        sections = self.model_dump(exclude_none=True)
+        document = {"format": FORMAT} | {key: dict(sorted(each.items())) for key, each in sections.items()}
         body = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=1000)
         return HEADER + "".join(f"{MARK}{line}\n" for line in body.splitlines())
 
@@ -75,8 +75,9 @@ def load(folder: Path) -> Lock:
         )
     except BadInput as error:
         raise BadInput(f"{error} {fix}") from None
-    if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > 1:
-        raise BadInput(f"{path} has format {document['format']}, and this sparkfleet reads 1. Upgrade sparkfleet.")
+    stated = document.pop("format", 1) if isinstance(document, dict) else 1
+    if stated not in range(1, FORMAT + 1):
+        raise BadInput(f"{path} has format {stated}, and this sparkfleet reads up to {FORMAT}. Upgrade sparkfleet.")
     try:
         return Lock.model_validate(document)
     except ValidationError as errors:

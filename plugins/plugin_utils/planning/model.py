@@ -4,10 +4,11 @@ import functools
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.host.checks import CHECKS
+from ...module_utils.host.system import Doc
 from .. import kit
 from ..engines import ENGINES, Engine
 from ..engines.base import TEMPLATE_PATH, Source
@@ -17,11 +18,22 @@ from . import arguments, layers
 from .catalog import Catalog
 from .layers import Merged, Named
 from .lockfile import FilePin, Lock
-from .references import Image, model_source
+from .references import NO_IMAGE, Image
 from .schema import Entry, Recipe, Vaulted
 
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 _split = functools.lru_cache(maxsize=256)(shlex.split)
+
+
+@dataclass
+class Members:
+    """The hosts that share one model, the leader first, and their addresses on the link."""
+
+    hosts: list[str]
+    addresses: list[str]
+    rank: int
+    # All that they have in common.
+    shared: list[Any]
 
 
 @dataclass
@@ -33,6 +45,10 @@ class ModelPlan:
     source: Source
     files: dict[str, str]
     port: int = 0
+    recipe: Recipe | None = None
+    members: Members | None = None
+    # What `fit` found, once it has looked.
+    estimate: Doc = field(default_factory=dict)
 
     @property
     def engine(self) -> Engine:
@@ -48,39 +64,69 @@ class ModelPlan:
 
     @property
     def slots(self) -> int:
-        flag, otherwise = self.engine.slots
-        given = self.merged.args.get(flag, 0)
-        return int(given) if given >= 1 else otherwise
+        return self.engine.slot_count(self.merged.args, self.merged.env)
 
     @property
-    def revision(self) -> str:
-        return self.merged.values.get("revision", "main")
+    def task(self) -> str:
+        return self.merged.values.get("task", "chat")
+
+    @property
+    def node_count(self) -> int:
+        nodes = self.merged.values.get("nodes", 1)
+        return nodes if isinstance(nodes, int) else len(nodes)
+
+    @property
+    def is_worker(self) -> bool:
+        return bool(self.members and self.members.rank)
 
     @property
     def pin_key(self) -> str:
-        return f"{self.source.repository}@{self.revision}"
+        return self.source.pin_key
+
+    @property
+    def companions(self) -> dict[str, Source]:
+        return self.engine.companions(self.merged.args, self.merged.env, self.source)
+
+    @property
+    def downloads(self) -> list[Source]:
+        return [each for each in (self.source, *self.companions.values()) if each.repository]
+
+    @property
+    def host_paths(self) -> list[str]:
+        mounted = [each.partition(":")[0] for each in self.merged.values.get("mounts", [])]
+        return [path for path in (self.source.path, *mounted) if path]
+
+    @property
+    def env(self) -> dict[str, str]:
+        return self.merged.env | self.engine.environment(self.port)
 
     @property
     def secret_env(self) -> dict[str, str]:
         env = self.merged.env.items()
-        return {name: value for name, value in env if isinstance(value, Vaulted) or _SECRET_NAME.search(name)}
+        return {name: value for name, value in env if isinstance(value, Vaulted) or SECRET_NAME.search(name)}
 
-    def weights(self, lock: Lock) -> list[FilePin]:
+    def weights(self, lock: Lock, source: Source | None = None) -> list[FilePin]:
         """Empty for a path on the host, and while the lock has no pin."""
-        if self.source.path or not (pin := lock.models.get(self.pin_key)):
+        source = source or self.source
+        if not source.repository or not (pin := lock.models.get(source.pin_key)):
             return []
         by_path = {file.path: file for file in pin.files}
-        return [by_path[path] for path in self.engine.choose_files(list(by_path), self.source)]
+        return [by_path[path] for path in self.engine.choose_files(list(by_path), source)]
 
-    def flags(self) -> dict[str, list[str]]:
+    def flags(self, lock: Lock | None = None) -> dict[str, list[str]]:
         """Sorted, so that the order in which they were written is no part of a release."""
-        args = sorted(self.merged.args.items())
-        return {flag: self.engine.words(flag, arguments.as_text(value)) for flag, value in args}
+        args = dict(sorted(self.merged.args.items()))
+        for flag, source in self.companions.items():
+            files = [file.path for file in self.weights(lock, source)] if lock else []
+            args[flag] = self.engine.companion_value(args[flag], source, files)
+        return {flag: self.engine.words(flag, arguments.as_text(value)) for flag, value in args.items()}
 
     def argv(self, lock: Lock) -> list[str]:
+        if not self.engine.is_managed:
+            return []
         model = self.engine.model_argument(self.source, [file.path for file in self.weights(lock)])
-        values = {"model": model, "names": self.names, "port": self.port, "flags": self.flags().values()}
-        return list(_split(kit.render(f"serve/{self.engine_name}.j2", **values)))
+        values = {"model": model, "names": self.names, "port": self.port, "flags": self.flags(lock).values()}
+        return list(_split(kit.render(f"serve/{self.engine_name}.j2", traits=self.engine.traits, **values)))
 
 
 def _with_variant(label: str, recipe: Recipe, hardware: str) -> list[Named]:
@@ -143,7 +189,10 @@ def plan_model(
             problems.append(str(error))
             return None
 
-    image, source = attempt(Image.parse, "image"), attempt(model_source, "model")
+    if not ENGINES[engine].is_managed:
+        merged.values = {"model": name, **merged.values, "image": ""}
+    image = attempt(Image.parse, "image") if ENGINES[engine].is_managed else NO_IMAGE
+    source = attempt(ENGINES[engine].source, "model")
     template = attempt(lambda path: read_text(catalog.folder / os.path.expanduser(path)), "chat_template")
     problems += ENGINES[engine].problems(merged.args, source or Source()) + _check_problems(merged)
     problems += [f"it needs a recipe or a {key}." for key in ("model", "image") if key not in merged.values]
@@ -153,4 +202,7 @@ def plan_model(
         findings.error(f"{variable}.{name}: {problem}")
     if not (image and source):
         return None
-    return ModelPlan(name, engine, merged, image, source, {} if template is None else {TEMPLATE_PATH: template})
+    source = replace(source, revision=merged.values.get("revision", "main"))
+    recipe = catalog.recipe(chosen) if (chosen := _topmost(own, "recipe")) else None
+    files = {} if template is None else {TEMPLATE_PATH: template}
+    return ModelPlan(name, engine, merged, image, source, files, recipe=recipe)

@@ -14,5 +14,7 @@ class Place:
     ssh_port: str = ""
     caches: list[str] = field(default_factory=list)
     is_local: bool = False
+    monitors: list[str] = field(default_factory=list)
+    is_alone: bool = False
     # For a relay: each host's tunnel to it.
     tunnels: dict[str, Doc] = field(default_factory=dict)

@@ -1,9 +1,8 @@
-"""Parses the names of images and models."""
+"""Parses the names of images."""
 
 import re
 from dataclasses import dataclass
 
-from ..engines.base import Source
 from ..findings import BadInput
 
 _IMAGE = re.compile(
@@ -11,7 +10,6 @@ _IMAGE = re.compile(
     r"(?P<path>[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?",
     re.ASCII,
 )
-_REPOSITORY = re.compile(r"(?:(?:https://)?(?:huggingface|hf)\.co/)?((?:\w[\w.-]*/)?\w[\w.-]*)(?::(\S+))?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Image:
     @property
     def key(self) -> str:
         """Its name in the lock file."""
+        if not self.path:
+            return ""
         name = self.path if self.registry == "docker.io" else f"{self.registry}/{self.path}"
         return f"{name}@{self.digest}" if self.digest else f"{name}:{self.tag}"
 
@@ -40,12 +40,4 @@ class Image:
         return Image(registry, f"{prefix}/{self.path}".lstrip("/"), self.tag, self.digest)
 
 
-def model_source(text: str) -> Source:
-    if text.startswith("/") and text.strip("/"):
-        return Source(path=text.rstrip("/"))
-    if not (match := _REPOSITORY.fullmatch(text.strip())):
-        raise BadInput(
-            f"model {text!r} must be a Hugging Face id such as ORG/NAME, or an absolute path on the host "
-            "(~ and $HOME are not expanded)."
-        )
-    return Source(repository=match[1], selector=match[2] or "")
+NO_IMAGE = Image("", "", "", "")

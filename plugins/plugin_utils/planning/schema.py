@@ -131,13 +131,54 @@ class Watchdog(Strict):
     )
 
 
+class Geometry(Strict):
+    """What decides the size of a model's KV cache."""
+
+    layers: Whole = Field(ge=0, le=10_000, description="Layers with full attention.")
+    kv_heads: Whole = Field(ge=1, le=10_000, description="Their key/value heads.")
+    head_dim: Whole = Field(ge=1, le=100_000, description="The size of one head.")
+    context: Whole = Field(ge=1, le=1 << 32, description="The longest context that the model was made for.")
+    latent: bool = Field(False, description="One compressed vector stands for both key and value (MLA).")
+    window: Whole = Field(0, ge=0, le=1 << 32, description="Tokens that a sliding-window layer keeps.")
+    window_values: Whole = Field(0, ge=0, le=1 << 32, description="Values for one token, over all such layers.")
+    state_bytes: Whole = Field(0, ge=0, le=1 << 40, description="Linear attention's state for one sequence.")
+    cache_bits: Literal[8, 16] = Field(16, description="The cache's precision if the arguments name none.")
+    float32: bool = Field(False, description="The files hold 32-bit weights, which load at half their size.")
+    active_share: float = Field(1, gt=0, le=1, description="The share of the weights that one token reads.")
+
+
+class Published(Strict):
+    tok_s: float = Field(gt=0)
+    source: str
+
+
+def _nodes(value: Any) -> int | list[str]:
+    value = _unpack(value)
+    if isinstance(value, int | str) and re.fullmatch(r"[1-9]\d?", str(value)):
+        return int(value)
+    names = _list(value)
+    if isinstance(names, list) and names and all(isinstance(name, str) for name in names):
+        return list(dict.fromkeys(names))
+    raise ValueError("must be a number of hosts below 100, or a list of their names.")
+
+
+Nodes = Annotated[int | list[str], PlainValidator(_nodes, json_schema_input_type=int | list[str])]
+Mount = Annotated[
+    str,
+    _shaped(r"/[^\0\n:]+(:/[^\0\n:]+)?", "must be /PATH or /PATH:/IN/CONTAINER; ~ and $HOME are not expanded."),
+]
+Bytes = Annotated[Whole, Field(ge=1, le=1 << 50)]
+
+
 class Layer(Strict):
-    engine: Annotated[str, Lower] | None = Field(None, description="`vllm`, or `llamacpp` (the default for a GGUF).")
+    engine: Annotated[str, Lower] | None = Field(
+        None, description="`vllm`, `llamacpp` (the default for a GGUF), `ollama`, `atlas` or `external`."
+    )
     image: Word | None = Field(None, description="The engine's image, by tag or digest. The lock file pins a tag.")
     model: Line | None = Field(
         None,
         description="A Hugging Face id, or an absolute path on the host. For GGUF: `ORG/NAME:QUANT` or "
-        "`ORG/NAME:FILE.gguf`.",
+        "`ORG/NAME:FILE.gguf`. For Ollama also a name in its library, such as `qwen3.6:35b`.",
     )
     revision: Word | None = Field(None, description="A branch, tag or commit of the model. The lock file pins it.")
     aliases: Many[Name] | None = Field(None, description="Further names that the server answers to.")
@@ -155,6 +196,14 @@ class Layer(Strict):
     )
     timeouts: Part[Timeouts] | None = Field(None, description="See below.")
     watchdog: Part[Watchdog] | None = Field(None, description="See below.")
+    mounts: Many[Mount] | None = Field(None, description="Paths on the host that the engine may read.")
+    nodes: Nodes | None = Field(
+        None, description="For [one model on several hosts](pairs.md): how many, or their names, the leader first."
+    )
+    allow: Many[Word] | None = Field(None, description="Overrules `fit`, or [known traps](fit.md#known-traps) by name.")
+    size: Bytes | None = Field(None, description="Bytes of weights, for the estimate until the lock file has them.")
+    draft_size: Bytes | None = Field(None, description="The same for a draft model.")
+    geometry: Part[Geometry] | None = Field(None, description="See below. By default from the model's own files.")
 
 
 class Entry(Layer):
@@ -163,9 +212,40 @@ class Entry(Layer):
 
 class Recipe(Layer):
     format: Literal[1, "1"] = 1
-    description: str = ""
-    source: str = ""
-    variants: Map[Part[Layer]] = {}
+    description: str = Field("", description="One line for `sparkfleet recipes`.")
+    source: str = Field("", description="Where the settings come from.")
+    min_version: Annotated[str, _shaped(r"b?\d+(\.\d+)*", "must be a version, such as 0.24.0 or b9222.")] | None = (
+        Field(None, description="The oldest engine that runs it.")
+    )
+    published: Map[Part[Published]] = Field({}, description="For each hardware: someone's `tok_s`, and its `source`.")
+    variants: Map[Part[Layer]] = Field({}, description="Changes for each hardware that it fits.")
+
+
+Cidr = Annotated[
+    str,
+    _shaped(
+        r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)/([89]|[12]\d|30)",
+        "must be an IPv4 address with its prefix, such as 192.168.100.10/24.",
+    ),
+]
+
+
+class Link(Strict):
+    interfaces: Many[Annotated[str, _shaped(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "must be an interface's name.")]] = (
+        Field([], description="By default those with RDMA and a cable.")
+    )
+    addresses: Many[Cidr] = Field(
+        [], description="One for each. By default `192.168.100.10/24` and `192.168.101.10/24`, plus the host's rank."
+    )
+    mtu: Whole = Field(9000, ge=1280, le=9216, description="The same on every node.")
+
+
+class UpgradeGate(Strict):
+    max_slowdown: float = Field(10, ge=0, le=100, description="Percent by which a rate may fall.")
+    concurrency: Many[Annotated[Whole, Field(ge=1, le=256)]] = Field([1, 4], min_length=1, description="Streams.")
+    prompt_tokens: Whole = Field(512, ge=1, description="The length of a prompt.")
+    output_tokens: Whole = Field(128, ge=8, description="The length of a reply.")
+    quality: bool = Field(False, description="Also compare the quality suite's scores.")
 
 
 class Registry(Strict):
@@ -271,6 +351,23 @@ class Settings(Strict):
     retry: bool = _for("serve", False, "Try a quarantined release again. Give it with `-e`.")
     allow_outage: bool = _for("serve", False, "Restart the last healthy replica although another is down.")
     lock_minutes: Whole = _for("serve", 240, "When the lock of a rollout that has gone silent expires.", ge=1)
+    upgrade_gate: Part[UpgradeGate] | None = _for(
+        "serve", None, "Benchmark each canary of an upgrade before and after, and undo a slower release."
+    )
+
+    link: Part[Link] | None = _for("link", None, "The cable between hosts that share a model.")
+
+    metrics_port: Whole = _for(
+        "metrics", 4004, "The exporter's port on loopback. A monitor also uses the next.", ge=1, le=65534
+    )
+    prometheus_port: Whole = _for("metrics", 9090, "Prometheus's port on the monitor's loopback.", ge=1, le=65535)
+    scrape_seconds: Whole = _for("metrics", 15, "The time between scrapes.", ge=2, le=60)
+    retention_days: Whole = _for("metrics", 30, "How long Prometheus keeps what it has read.", ge=1)
+    alertmanager: Annotated[str, _shaped(r"[\w.-]+:\d{1,5}", "must be HOST:PORT.")] | None = _for(
+        "metrics", None, "An Alertmanager of yours, as `HOST:PORT`."
+    )
+
+    ollama_registry: Url = _for("stage", "https://registry.ollama.ai", "Ollama's library.")
     data_dir: Folder = _for("stage", "/var/lib/sparkfleet", "Where weights and compile caches are kept.")
     hf_token: Token | None = _for("stage", None, "For gated models. By default the controller's `HF_TOKEN`.")
     hf_endpoint: Url | None = _for(
@@ -301,7 +398,7 @@ class Settings(Strict):
     docker_repository: Url = _for("docker", "https://download.docker.com/linux", "The root of Docker's repositories.")
     docker_key: Url | None = _for("docker", None, "Their signing key. By default the one in the repository.")
     docker_daemon: Map[Any] = _for("docker", {}, "Further settings to merge into `daemon.json`.")
-    allow_dgx_packages: bool = _for("container_toolkit", False, "Consent to change Docker or the toolkit on DGX OS.")
+    allow_dgx_packages: bool = _for("container_toolkit", False, "Consent to install or update packages on DGX OS.")
     toolkit_repository: Url = _for(
         "container_toolkit", "https://nvidia.github.io/libnvidia-container", "The root of the toolkit's repository."
     )
@@ -338,6 +435,10 @@ _SECTIONS: dict[str, type[Strict]] = {
     "program": Program,
     "tunnel": Tunnel,
     "gitops": GitOps,
+    "geometry": Geometry,
+    "published": Published,
+    "link": Link,
+    "upgrade_gate": UpgradeGate,
 }
 _PLAIN_WORDS = {
     "dict_type": "must be a mapping of names to values.",

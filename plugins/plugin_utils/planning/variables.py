@@ -118,9 +118,12 @@ def _place(variables: Mapping[str, Any], templar: Any) -> Place:
         except AnsibleError:
             return ""  # Ansible says why when it connects
 
-    gateways, caches = (plain(variables.get("groups", {}).get(name, [])) for name in ("gateways", "caches"))
+    groups = variables.get("groups", {})
+    # With a prefix, since inventories from before it had a meaning may have a group called monitors.
+    gateways, caches, monitors = (plain(groups.get(name, [])) for name in ("gateways", "caches", "sparkfleet_monitors"))
     address, port = first("ansible_host", "ansible_ssh_host"), first("ansible_port", "ansible_ssh_port")
-    return Place(gateways, address, port, caches, first("ansible_connection").endswith("local"))
+    is_local, is_alone = first("ansible_connection").endswith("local"), len(groups.get("all", [])) == 1
+    return Place(gateways, address, port, caches, is_local, monitors, is_alone)
 
 
 def collect(variables: Mapping[str, Any], loader: Any, findings: Findings) -> dict[str, Any]:

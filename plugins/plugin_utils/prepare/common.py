@@ -36,6 +36,13 @@ class Situation:
     services: list[str] = field(default_factory=list)
     folder: Path = Path()
     is_cache: bool = False
+    name: str = ""
+    # What access.network.describe says of every host.
+    fleet: dict[str, Doc] = field(default_factory=dict)
+
+    @property
+    def own(self) -> Doc:
+        return self.fleet.get(self.name, {})
 
     @property
     def os(self) -> Doc:

@@ -2,7 +2,19 @@
 
 from ...module_utils.host.system import Doc
 from ..gitops import places as gitops
-from . import agent, cache, connector, container_toolkit, docker, driver, gateway, gpu_limits, memory_guard
+from . import (
+    agent,
+    cache,
+    connector,
+    container_toolkit,
+    docker,
+    driver,
+    gateway,
+    gpu_limits,
+    link,
+    memory_guard,
+    metrics,
+)
 from .common import ARCHITECTURES, Situation, proxy_environment
 
 DECISIONS = {
@@ -12,9 +24,11 @@ DECISIONS = {
     "container_toolkit": container_toolkit.decide,
     "memory_guard": memory_guard.decide,
     "gpu_limits": gpu_limits.decide,
+    "link": link.decide,
     "cache": cache.decide,
     "gateway": gateway.decide,
     "connector": connector.decide,
+    "metrics": metrics.decide,
 }
 # What it means that a role has work, where its steps give no `why`.
 TO_DO = {
@@ -24,6 +38,8 @@ TO_DO = {
     "container_toolkit": "the GPU's CDI spec is missing or stale",
     "memory_guard": "the memory guard is not as the inventory wants it",
     "gpu_limits": "the GPU's caps are not as the inventory wants them",
+    "link": "the link is not as the inventory wants it",
+    "metrics": "the exporter or Prometheus is not as the inventory wants it",
     "cache": "the cache's service is not as the inventory wants it",
     "gateway": "the proxy is not set up as the inventory wants it",
     "connector": "the connector or relay is not set up as the inventory wants it",
@@ -31,6 +47,8 @@ TO_DO = {
 # What uninstalling takes away. The driver's files stay with the driver.
 OWN_FILES = [*agent.FILES, *container_toolkit.FILES, *memory_guard.FILES, *gpu_limits.FILES, *cache.FILES]
 OWN_UNITS = [agent.RECOVER, container_toolkit.OWN_UNIT, memory_guard.UNIT, gpu_limits.UNIT, cache.UNIT]
+OWN_FILES += [*link.FILES, *metrics.FILES]
+OWN_UNITS += [link.UNIT, *metrics.OWN_UNITS]
 WATCHED_FILES = [*OWN_FILES, *driver.FILES, *gateway.FILES, *connector.FILES, *gitops.UNIT_FILES]
 WATCHED_UNITS = [*OWN_UNITS, gateway.UNIT, connector.UNIT, *gitops.TIMERS]
 

@@ -2,6 +2,7 @@
 
 from ...module_utils.host import processes
 from ...module_utils.host.system import GIB, Doc, size
+from ..access import network
 from ..findings import Findings
 from ..planning.fleet import FleetPlan, HostPlan
 from ..prepare import container_toolkit, driver, roles
@@ -65,16 +66,17 @@ def _row(host: HostPlan, facts: Doc) -> list[str]:
 
 
 def _examine(host: HostPlan, facts: Doc, plan: FleetPlan, findings: Findings) -> None:
-    here = work.situation(host, facts, plan.folder, findings)
+    here = work.situation(host, facts, plan.folder, findings, network.describe(plan))
     pinned = [plan.lock.images.get(model.image.key, {}).get(here.architecture) for model in host.models.values()]
     here.cuda = max((pin.cuda for pin in pinned if pin), key=version, default="")
     for service in [name for name in here.services if not facts["access"]["bundles"][name]["intact"]]:
         findings.warn(f"its {service} is stopped, or its files are not as sparkfleet wrote them. Run site.yml.")
-    only_access = here.services and not (host.models or host.settings.hardware)
+    managed = [model for model in host.models.values() if model.engine.is_managed]
+    only_access = (here.services or host.models) and not (managed or host.settings.hardware)
     for role, steps in roles.decide(here, [] if only_access else EXAMINED).items():
         findings.warn(f"{steps.get('why', roles.TO_DO[role])}. Run site.yml.")
     container_toolkit.warn_of_reloads(here)
-    for model in host.models.values():
+    for model in managed:
         preflight.check_port({"name": model.name, "port": model.port}, facts, findings.about(host.name, model.name))
     for name, server in facts["servers"].items():
         if server["health"] in ("down", "unresponsive") and not facts["state"]["stopped"]:

@@ -9,7 +9,7 @@ from ..findings import Findings
 from ..planning import hardware, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import roles
-from . import owner, preflight, rollout, supply, work
+from . import owner, preflight, ranks, rollout, supply, work
 from .state import Run
 
 Variables = dict[str, dict[str, Any]]
@@ -24,7 +24,9 @@ UPGRADABLE = ("images", "models", "recipes")
 def check(run: Run, variables: Variables, hosts: list[str], folder: Path, findings: Findings) -> None:
     plan = plan_fleet(variables, folder, open_lock(folder, findings), findings)
     for name in hosts:
-        run.put("request", name, work.inspection_request(plan.hosts[name]))
+        run.put(
+            "request", name, {**work.inspection_request(plan.hosts[name]), "activity": run.fleet["mode"] == "status"}
+        )
     if not findings.failed:
         run.put("network", "fleet", network.describe(plan))
     settings = plan.hosts[hosts[0]].settings if hosts else None
@@ -43,7 +45,7 @@ def inspected(run: Run, findings: Findings, strict: bool) -> dict[str, Doc]:
     for name in run.fleet["hosts"]:
         facts = run.get("facts", name)
         takes_clients = any(described.get(name, {}).get(key) for key in ("entrance", "tunnels"))
-        is_cache = described.get(name, {}).get("cache_port")
+        is_cache, is_monitor = (described.get(name, {}).get(key) for key in ("cache_port", "monitor"))
         if "lost" not in facts:
             found[name] = facts
         elif facts["unreachable"] and name in run.fleet["may_be_off"]:
@@ -52,7 +54,8 @@ def inspected(run: Run, findings: Findings, strict: bool) -> dict[str, Doc]:
         elif scope == "all" and is_cache and not (run.fleet["wants"][name] or takes_clients):
             findings.about(name).warn(f"{facts['lost']} Hosts fetch from upstream, without the cache.")
         elif scope == "all" and not (run.fleet["wants"][name] or takes_clients):
-            findings.about(name).warn(f"{facts['lost']} It has no models, so it is skipped.")
+            more = " Its targets stay as they are." if is_monitor else ""
+            findings.about(name).warn(f"{facts['lost']} It has no models, so it is skipped.{more}")
         # A machine that is switched off must not keep a key from being revoked.
         elif scope == "publish" and not takes_clients:
             findings.about(name).warn(f"{facts['lost']} Its routes stay as they are.")
@@ -128,6 +131,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
         found = work.roll_back(facts, findings)
     else:
         found = {name: {**work.IDLE, "removal": roles.removal(each)} for name, each in facts.items()}
+    ranks.require_partners(found, findings)
     if findings.failed:
         return
     for name in run.fleet["hosts"]:
@@ -136,6 +140,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
         rollout.plan_phases(run, publishing.choose(run, run.fleet.get("stale", []), findings))
     else:
         installed = [name for name, each in facts.items() if any(each["files"][path] for path in roles.OWN_FILES)]
+        installed = [] if run.fleet.get("options", {}).get("url") else installed
         run.update(phases={"lock": [installed], "operate": [installed]}, outside=[], canaries=[])
     if run.fleet["phases"]["lock"][0]:
         run.update(commit=owner.commit(Path(run.fleet["folder"])))

@@ -4,7 +4,9 @@ import json
 import shlex
 import textwrap
 
-from ...module_utils.host.system import Doc
+from ...module_utils.host import containers, members
+from ...module_utils.host.system import GIB, Doc, size
+from ..access.network import offered
 from ..tables import printable, table
 from .state import Run
 
@@ -25,6 +27,8 @@ _WOULD = {
 
 
 def url(release: Doc) -> str:
+    if members.is_worker(release):
+        return f"rank {release['members']['rank']} of {release['hosts'][0]}"
     return f"http://127.0.0.1:{release['port']}/v1"
 
 
@@ -89,7 +93,7 @@ def _rows(run: Run, host: str, survey: Doc, dry: bool) -> list[list[str]]:
             cells = [
                 url(release),
                 release["id"],
-                image,
+                "external" if containers.is_external(release) else image,
                 _checks(server, verified, bool(survey["state"]["stopped"])),
                 *speed,
             ]
@@ -109,10 +113,22 @@ def server_notes(survey: Doc) -> list[str]:
     return notes
 
 
+def cache_notes(survey: Doc, names: list[str]) -> list[str]:
+    """The estimate beside the engine's own figure."""
+    notes = []
+    for name in [name for name in names if name in survey.get("servers", {})]:
+        measured = survey["state"]["verified"].get(name, {}).get("kv_gib")
+        if measured and (expected := survey["servers"][name]["release"].get("expected_kv_gib")):
+            low, high = (size(max(each, 0) * GIB) for each in (expected[0], expected[2]))
+            how = "within" if expected[0] <= measured <= expected[2] else "OUTSIDE"
+            notes.append(f"{name}: its KV cache is {size(measured * GIB)}, {how} the estimate of {low} to {high}")
+    return notes
+
+
 def _try_it(surveys: dict[str, Doc]) -> list[str]:
     first: dict[str, tuple[str, Doc]] = {}
     for host, survey in surveys.items():
-        for name, server in survey.get("servers", {}).items():
+        for name, server in offered(survey).items():
             if server["health"] == "healthy":
                 first.setdefault(name, (host, server["release"]))
     return [f"Try {name} on {host}:\n  {curl_line(release)}" for name, (host, release) in first.items()]
@@ -134,6 +150,8 @@ def render(run: Run, dry: bool) -> str:
         work = run.get("work", host)
         if work.get("steps") and (dry or run.get("prepared", host)):
             notes.append(f"{host}: {'would prepare' if dry else 'prepared'} {', '.join(work['steps'])}")
+        started = list(work.get("changes", {})) if run.get("switched", host) else []
+        notes += [f"{host}: {note}" for note in cache_notes(survey, started)]
         notes += [f"{host}: {note}" for note in (*run.get("notes", host).get("notes", []), *server_notes(survey))]
     if run.halted and len(fleet["hosts"]) > 1:
         notes.append("The run stopped at the first failure. The table shows what each host runs now.")

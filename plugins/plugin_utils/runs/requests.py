@@ -13,7 +13,7 @@ from ..planning.references import Image
 from ..prepare.common import proxy_environment
 from ..reading import read_text
 from . import supply
-from .state import Run
+from .state import MEASURING, Run
 
 
 def download(host: HostPlan, images: list[Doc], folder: Path) -> tuple[Doc, Doc]:
@@ -32,6 +32,7 @@ def download(host: HostPlan, images: list[Doc], folder: Path) -> tuple[Doc, Doc]
                 logins[image.registry] = f"{registry.username}:{registry.password}"
     request: Doc = {"sources": sources, "endpoint": host.hub, "caches": settings.hf_caches, "bundle": settings.bundle}
     request |= {"stall_seconds": settings.stall_seconds, "proxy": proxy_environment(settings)}
+    request["library"] = settings.ollama_registry
     return request, {"logins": logins, "token": host.hub_token}
 
 
@@ -61,6 +62,12 @@ def build(name: str, host: HostPlan, run: Run) -> tuple[Doc, Doc]:
         return request | {
             "commands": {each["id"]: ENGINES[each["engine"]].rehearsal(each["argv"]) for each in releases}
         }, {}
+    if name in MEASURING:
+        from ..measuring import steps
+
+        return request | steps.request(host, run), {}
+    if name == "prove_link":
+        return {"peers": run.get("network", "fleet")[host.name]["link_peers"]}, {}
     if name == "pair" and settings.tokios:
         request |= {"url": settings.tokios.installer_url, "proxy": proxy_environment(settings)}
         return request, {"code": settings.tokios.pairing_code}
@@ -74,13 +81,16 @@ def build(name: str, host: HostPlan, run: Run) -> tuple[Doc, Doc]:
         }, {}
     soak = settings.soak_seconds if host.name in fleet["canaries"] else 0
     request |= {"releases": work["releases"], "retry": fleet["retry"], "soak": soak}
+    if settings.upgrade_gate and fleet["mode"] == "upgrade" and host.name in fleet["canaries"]:
+        from ..measuring import options
+
+        request["gate"] = options.gate(settings.upgrade_gate)
     request["recheck"] = [model for model, verb in work["changes"].items() if verb == "checked"]
     return request, {each["id"]: _left_out(host, each) for each in work["releases"]}
 
 
 def _stable_line(failed: Doc) -> str:
-    image = Image.parse(failed["image"]["name"])
-    if "nightly" not in image.tag:
+    if "nightly" not in failed["image"]["name"] or "nightly" not in (image := Image.parse(failed["image"]["name"])).tag:
         return ""
     stable = dataclasses.replace(image, tag="latest").key
     override = f"{{{json.dumps(failed['name'])}: {{image: {json.dumps(stable)}}}}}"

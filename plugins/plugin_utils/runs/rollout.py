@@ -1,8 +1,9 @@
 """Answers the playbook's questions during a rollout, from what the run has learnt so far."""
 
 from ...module_utils.host.system import Doc
+from ..access.network import offered
 from ..findings import Findings
-from . import preflight, waves
+from . import preflight, ranks, waves
 from .state import Run
 
 STOPS = ("changed", "removed")
@@ -10,7 +11,7 @@ MAX_WITNESSES = 5
 
 
 def healthy(survey: Doc) -> set[str]:
-    return {name for name, server in survey.get("servers", {}).items() if server["health"] == "healthy"}
+    return {name for name, server in offered(survey).items() if server["health"] == "healthy"}
 
 
 def stops(run: Run, host: str) -> set[str]:
@@ -63,9 +64,9 @@ def plan_waves(run: Run, findings: Findings) -> None:
         own = work.get(host, {})
         wants = {release["name"] for release in own["releases"]} if own.get("switch") else set(names)
         kind = next((release["hardware"] for release in own.get("releases", [])), "")
-        members.append(
-            waves.Member(host, kind, own.get("switch", False), healthy(surveys.get(host, {})), stops(run, host), wants)
-        )
+        wants -= ranks.as_worker(own.get("releases", []))
+        serving, partners = healthy(surveys.get(host, {})), ranks.partners(host, own, surveys.get(host, {}))
+        members.append(waves.Member(host, kind, own.get("switch", False), serving, stops(run, host), wants, partners))
     order = waves.schedule(members, fleet["batch_size"])
     run.update(phases={**fleet["phases"], "switch": order.waves}, canaries=order.canaries)
 
@@ -116,7 +117,7 @@ class Gate:
             and (
                 host not in self.may_be_off
                 if survey.get("lost")
-                else model in survey["servers"] and not survey["state"]["stopped"]
+                else model in offered(survey) and not survey["state"]["stopped"]
             )
         ]
 

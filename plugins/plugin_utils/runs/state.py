@@ -11,6 +11,9 @@ from urllib.parse import quote, unquote
 
 from ...module_utils.host.system import Doc
 
+# Modes that change nothing for good, and have a report of their own.
+MEASURING = ("bench", "tune", "selftest")
+
 
 class Run:
     """Documents by kind and host: the `request` to inspect with, `facts`, `survey`, `work`, `notes` and `failure`."""

@@ -1,8 +1,7 @@
 """What each host runs, and how that differs from the inventory. See docs/fleet.md for the document."""
 
 from ...module_utils.host.system import Doc, size
-from ..access import publishing
-from ..access.network import Network
+from ..access import network, publishing
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
 from ..prepare import roles
@@ -31,7 +30,9 @@ def differences(old: Doc, new: Doc) -> str:
     found += [flag for flag in before | after if before.get(flag) != after.get(flag)]
     parts = {"weights": "the weights", "files": "the chat template", "devices": "the GPUs"}
     parts |= {"secret_version": "the environment or key", "docker_options": "the container's options"}
-    return ", ".join(found + [words for key, words in parts.items() if old[key] != new[key]])
+    parts |= {"companions": "the draft model or projector", "mounts": "the mounts", "names": "the names or port"}
+    parts |= {} if found else {"members": "the nodes"}
+    return ", ".join(found + [words for key, words in parts.items() if old.get(key) != new.get(key)])
 
 
 def _why(name: str, verb: str, own: Doc, facts: Doc) -> str:
@@ -74,6 +75,7 @@ def _host(name: str, plan: FleetPlan, facts: Doc, own: Doc, run: Run) -> Doc:
             "release": server and server["release"]["id"],
             "health": server["health"] if server else "absent",
             "restarts": server["restarts"] if server else 0,
+            "activity": facts.get("activity", {}).get(model) or None,
             "action": None if own["paused"] else verb,
             "drift": _why(model, verb, own, facts) if verb else "",
         }
@@ -85,6 +87,12 @@ def _host(name: str, plan: FleetPlan, facts: Doc, own: Doc, run: Run) -> Doc:
         "is_shared": plan.hosts[name].is_gateway or plan.hosts[name].is_cache,
         "hardware": plan.hosts[name].hardware,
         "architecture": ARCHITECTURES.get(facts["os"]["machine"]),
+        "memory_available_bytes": facts["memory"]["MemAvailable"],
+        "gpus": [
+            {key: card.get(key) for key in ("celsius", "mhz", "free")}
+            for card in (facts["driver"] or {}).get("cards", [])
+        ],
+        "gpu_bytes": work.seen(facts, {}).cards,
         "commit": (facts["state"]["rollout"] or {}).get("commit") or None,
         "models": models,
         "drift": drift,
@@ -97,13 +105,11 @@ def drift(host: Doc) -> list[str]:
 
 
 def examine(run: Run, plan: FleetPlan, findings: Findings) -> Doc:
-    hosts, described = {}, Network(run).hosts
+    hosts, described = {}, network.describe(plan)
     for name in run.fleet["hosts"]:
         facts, about = run.get("facts", name), findings.about(name)
         if "lost" in facts:
-            has_job = run.fleet["wants"][name] or any(
-                described[name][key] for key in ("entrance", "tunnels", "cache_port")
-            )
+            has_job = run.fleet["wants"][name] or network.has_job(described[name])
             is_off = name in run.fleet["may_be_off"] and facts["unreachable"]
             state = "off" if is_off else "lost" if has_job else "unused"
             hosts[name] = {"state": state, "why": facts["lost"], "models": {}, "drift": []}

@@ -1,8 +1,10 @@
 """Where hosts get images and weights from, and what the fleet's cache has to fetch for them."""
 
+import contextlib
 import ipaddress
 from collections.abc import Iterable
 
+from ...module_utils.host import containers
 from ...module_utils.host.system import Doc
 from ..access.network import Network
 from ..findings import BadInput
@@ -24,11 +26,11 @@ def items(plan: FleetPlan, architectures: dict[str, Iterable[str]]) -> dict[str,
                 for each in kinds
                 if each in pins
             }
-            try:
-                weights = release.weights_of(model, plan.lock) if model.pin_key in plan.lock.models else {}
-            except BadInput:
-                continue  # reported with the host's release
-            found |= {weights["id"]: weights} if "id" in weights else {}
+            for source in [source for source in model.downloads if source.pin_key in plan.lock.models]:
+                # A file that cannot be chosen is reported with the host's release.
+                with contextlib.suppress(BadInput):
+                    weights = release.weights_of(model, plan.lock, source)
+                    found[weights["id"]] = weights
     return found
 
 
@@ -42,7 +44,8 @@ def to_fill(plan: FleetPlan, facts: dict[str, Doc], work: dict[str, Doc]) -> dic
     for own in work.values():
         for each in own["releases"]:
             awaited |= {each["image"]["digest"]} if each["id"] in own["jobs"].get("pull", []) else set()
-            awaited |= {each["weights"]["id"]} if each["id"] in own["jobs"].get("weights", []) else set()
+            parts = containers.all_weights(each) if each["id"] in own["jobs"].get("weights", []) else []
+            awaited |= {part.get("id") for part in parts}
     found = {}
     for name in [name for name in facts if plan.hosts[name].is_cache]:
         also, stored = plan.hosts[name].settings.cache_architectures, set(facts[name]["blobs"])
@@ -92,5 +95,7 @@ def download_size(own: Doc, facts: Doc) -> int:
         job: [each for each in own["releases"] if each["id"] in own["jobs"].get(job, [])] for job in ("pull", "weights")
     }
     sizes = {each["image"]["digest"]: each["image"]["size"] for each in chosen["pull"]}
-    files = [file for each in chosen["weights"] for file in each["weights"]["files"]]
+    files = [
+        file for each in chosen["weights"] for part in containers.all_weights(each) for file in part.get("files", [])
+    ]
     return sum((sizes | {file["hash"]: file["size"] for file in files if file["hash"] not in facts["blobs"]}).values())

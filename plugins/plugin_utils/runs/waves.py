@@ -15,6 +15,8 @@ class Member:
     healthy: set[str] = field(default_factory=set)
     stops: set[str] = field(default_factory=set)
     wants: set[str] = field(default_factory=set)
+    # Hosts with which it shares a model.
+    partners: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -27,7 +29,38 @@ def _batch_limit(batch_size: str, replicas: int) -> int:
     return max(1, math.floor(replicas * int(batch_size[:-1]) / 100)) if batch_size.endswith("%") else int(batch_size)
 
 
+def _teams(members: list[Member]) -> list[list[Member]]:
+    teams: list[list[Member]] = []
+    for member in members:
+        joined = [
+            team
+            for team in teams
+            if member.switches
+            and any(each.switches and (each.name in member.partners or member.name in each.partners) for each in team)
+        ]
+        teams = [team for team in teams if not any(team is each for each in joined)]
+        teams.append([*(each for team in joined for each in team), member])
+    # The host that serves stands for its team.
+    return [sorted(team, key=lambda each: not (each.stops or each.wants)) for team in teams]
+
+
 def schedule(members: list[Member], batch_size: str) -> Schedule:
+    """Hosts that share a model go as one, and next to each other, so that few forks cannot part them."""
+    teams = {team[0].name: team for team in _teams(members)}
+    merged = [
+        Member(
+            name,
+            team[0].kind,
+            team[0].switches,
+            *({model for each in team for model in getattr(each, key)} for key in ("healthy", "stops", "wants")),
+        )
+        for name, team in teams.items()
+    ]
+    order = _schedule(merged, batch_size)
+    return Schedule([[each.name for name in wave for each in teams[name]] for wave in order.waves], order.canaries)
+
+
+def _schedule(members: list[Member], batch_size: str) -> Schedule:
     pending = [member for member in members if member.switches]
     first_of_kind: dict[tuple[str, frozenset[str]], str] = {}
     for member in pending:

@@ -4,18 +4,22 @@ import re
 import shlex
 from pathlib import Path
 
+from ...module_utils.host import containers, members
 from ...module_utils.host.system import Doc
 from ..access import network, rules
 from ..findings import BadInput, Findings
+from ..fit import review
 from ..planning import release as rendering
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
-from ..prepare import cache, connector, container_toolkit, docker, gateway, roles
+from ..prepare import cache, connector, container_toolkit, docker, gateway, link, metrics, roles
 from ..prepare.common import Situation, version
 from . import preflight
 
 STARTS = ("new", "changed", "repaired")
 IDLE: Doc = {"steps": {}, "releases": [], "changes": {}, "jobs": {}, "switch": False, "paused": ""}
+SERVING = ("all", "stage", "serve")
+WITHOUT_ENGINES = ("link", "cache", "gateway", "connector", "metrics")
 # What each role has to decide when it is used alone.
 SCOPES = {
     "all": list(roles.DECISIONS),
@@ -24,6 +28,8 @@ SCOPES = {
     "container_toolkit": ["agent", "docker", "container_toolkit"],
     "memory_guard": ["agent", "memory_guard"],
     "cache": ["agent", "cache"],
+    "link": ["agent", "link"],
+    "metrics": ["agent", "gateway", "metrics"],
     "gateway": ["agent", "gateway"],
     "connector": ["agent", "gateway", "connector"],
     "publish": ["agent", "gateway", "connector"],
@@ -34,10 +40,13 @@ def inspection_request(host: HostPlan) -> Doc:
     return {
         "files": roles.WATCHED_FILES,
         "units": roles.WATCHED_UNITS,
-        "ports": [*(model.port for model in host.models.values()), *rules.ports(host).values()]
-        + ([host.settings.cache_port] if host.is_cache else []),
+        "ports": [
+            *(model.port for model in host.models.values()),
+            *(rules.ports(host) | rules.service_ports(host)).values(),
+        ],
         "links": bool(host.place.caches),
-        "paths": [model.source.path for model in host.models.values() if model.source.path],
+        "interfaces": bool(host.settings.link) or any(model.node_count > 1 for model in host.models.values()),
+        "paths": [path for model in host.models.values() for path in model.host_paths],
         "data_dir": host.settings.data_dir,
         "daemon_json": docker.daemon_settings(host.settings),
     }
@@ -81,8 +90,8 @@ def changes(releases: list[Doc], facts: Doc) -> dict[str, str]:
 
 
 def unpinned(host: HostPlan, lock: Lock) -> list[str]:
-    images = [model.image.key for model in host.models.values() if model.image.key not in lock.images]
-    hub = [model.pin_key for model in host.models.values() if model.source.repository]
+    images = [model.image.key for model in host.models.values() if model.image.key not in ("", *lock.images)]
+    hub = [source.pin_key for model in host.models.values() for source in model.downloads]
     return [*images, *(key for key in hub if key not in lock.models)]
 
 
@@ -95,58 +104,77 @@ def paused(facts: Doc) -> str:
 
 
 def _jobs(releases: list[Doc], verbs: dict[str, str], facts: Doc) -> dict[str, list[str]]:
-    stored = (None, *facts["weights"])
+    stored, releases = {None, *facts["weights"]}, [each for each in releases if not containers.is_external(each)]
+    starting = [each for each in releases if verbs.get(each["name"]) in ("new", "changed")]
     jobs = {
+        "prove_link": [each["id"] for each in starting if members.group(each)],
         "pull": [each["id"] for each in releases if each["image"]["digest"] not in facts["images"]],
-        "rehearse": [each["id"] for each in releases if verbs.get(each["name"]) in ("new", "changed")],
-        "weights": [each["id"] for each in releases if each["weights"].get("id") not in stored],
+        "rehearse": [each["id"] for each in starting],
+        "weights": [
+            each["id"] for each in releases if {part.get("id") for part in containers.all_weights(each)} - stored
+        ],
     }
     return {name: ids for name, ids in jobs.items() if ids}
 
 
 def _check(releases: list[Doc], verbs: dict[str, str], facts: Doc, findings: Findings) -> None:
-    starting = [release for release in releases if verbs.get(release["name"]) in STARTS]
+    starting = [each for each in releases if verbs.get(each["name"]) in STARTS and not containers.is_external(each)]
     for release in starting:
         about = findings.about(findings.host, release["name"])
         preflight.check_port(release, facts, about)
         preflight.check_gpus(release, facts, about)
-        if release["weights"].get("path") in facts["missing_paths"]:
-            about.error(
-                f"model is {release['weights']['path']}, which is not on the host. Copy it there, or correct the path."
-            )
+        for path in [path for path in containers.host_paths(release) if path in facts["missing_paths"]]:
+            key = "model is" if path == release["weights"].get("path") else "mounts has"
+            about.error(f"{key} {path}, which is not on the host. Copy it there, or correct the path.")
     going = [server for name, server in facts["servers"].items() if verbs.get(name) in (*STARTS, "removed")]
     # In the middle of a switch, the memory in use is the candidate's and tells nothing.
     if not facts["state"]["attempt"]:
         preflight.check_memory(starting, [server for server in going if server["health"] != "down"], facts, findings)
 
 
-def situation(host: HostPlan, facts: Doc, folder: Path, findings: Findings) -> Situation:
+def situation(host: HostPlan, facts: Doc, folder: Path, findings: Findings, fleet: dict[str, Doc]) -> Situation:
+    services = network.services(host, facts)
     return Situation(
-        host.settings, facts, host.hardware, findings, "", network.services(host, facts), folder, host.is_cache
+        host.settings, facts, host.hardware, findings, "", services, folder, host.is_cache, host.name, fleet
     )
 
 
+def seen(facts: Doc, verbs: dict[str, str]) -> review.Seen:
+    cards = [card["total"] for card in (facts["driver"] or {}).get("cards", [])]
+    return review.Seen(cards, [name for name in facts["servers"] if verbs.get(name) not in ("changed", "removed")])
+
+
 def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
-    """A machine that is only a gateway, relay or cache gets no Docker, and one with no job at all is left alone."""
+    """A machine that runs no engine of ours gets no Docker, and one with no job at all is left alone."""
     facts, names = here.facts, SCOPES.get(scope, [scope])
-    if scope == "all" and not (host.models or host.settings.hardware or facts["servers"] or facts["state"]["attempt"]):
-        names = ["agent", "cache", "gateway", "connector"]
-    elif scope not in ("cache", "gateway", "connector", "publish"):
+    ran = [each for each in facts["servers"].values() if not containers.is_external(each["release"])]
+    will_run = any(model.engine.is_managed for model in host.models.values())
+    is_declared = host.settings.hardware and not host.models
+    if scope == "all" and not (will_run or is_declared or ran or facts["state"]["attempt"]):
+        names = ["agent", *WITHOUT_ENGINES]
+    elif scope not in (*WITHOUT_ENGINES, "publish"):
         return names
-    if here.services or host.is_cache:
+    serves = scope == "all" and (host.models or facts["servers"])
+    if serves or here.services or host.is_cache or host.is_watched or here.own.get("link"):
         return names
-    has_leftovers = any(facts["files"][path] for path in (*cache.FILES, *gateway.FILES, *connector.FILES))
-    return [name for name in names if name != "agent" and has_leftovers]
+    leftovers = (*cache.FILES, *gateway.FILES, *connector.FILES, *link.FILES, *metrics.FILES)
+    return [name for name in names if name != "agent" and any(facts["files"][path] for path in leftovers)]
+
+
+def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Doc]:
+    releases, findings = [], here.findings
+    for model in host.models.values():
+        try:
+            releases.append(rendering.render(host, model, here.architecture, hardware_kind(host, here.facts), lock))
+        except BadInput as error:
+            findings.about(host.name, model.name).error(str(error))
+    review.review(host, lock, findings, seen(here.facts, changes(releases, here.facts)))
+    return [{**each, "expected_kv_gib": host.models[each["name"]].estimate.get("kv_gib")} for each in releases]
 
 
 def deploy(host: HostPlan, facts: Doc, plan: FleetPlan, scope: str, findings: Findings) -> Doc:
-    here, lock, releases = situation(host, facts, plan.folder, findings), plan.lock, []
-    serves = scope in ("all", "stage", "serve")
-    for model in host.models.values() if serves else []:
-        try:
-            releases.append(rendering.render(host, model, here.architecture, hardware_kind(host, facts), lock))
-        except BadInput as error:
-            findings.about(host.name, model.name).error(str(error))
+    here, serves = situation(host, facts, plan.folder, findings, network.describe(plan)), scope in SERVING
+    releases = _releases(host, here, plan.lock) if serves else []
     here.cuda = max((release["image"]["cuda"] for release in releases), key=version, default="")
     if not (names := _roles(host, here, scope)):
         return IDLE
@@ -193,12 +221,13 @@ def describe(releases: list[Doc]) -> str:
     """For --diff."""
     lines = []
     for release in sorted(releases, key=lambda release: release["name"]):
-        weights = release["weights"]
-        lines += [
-            f"{release['name']}: release {release['id']}",
-            f"  image {release['image']['name']} {release['image']['digest']}",
-        ]
-        lines += [f"  weights {weights.get('path') or weights['repository'] + ' ' + weights['commit']}"]
+        lines.append(f"{release['name']}: release {release['id']}")
+        if containers.is_external(release):
+            lines.append(f"  an external server on port {release['port']}")
+            continue
+        lines.append(f"  image {release['image']['name']} {release['image']['digest']}")
+        for weights in containers.all_weights(release):
+            lines.append(f"  weights {weights.get('path') or weights['repository'] + ' ' + weights['commit']}")
         lines += [f"  device {device}" for device in release["devices"]]
         lines += [f"  env {name}={value}" for name, value in sorted(release["env"].items())]
         lines += [f"  {part}" for part in re.split(r" (?=--)", shlex.join(release["argv"]))]

@@ -6,7 +6,7 @@ argument_specs:
     options:
       sparkfleet_allow_dgx_packages:
         type: bool
-        description: Consent to change Docker or the toolkit on DGX OS.
+        description: Consent to install or update packages on DGX OS.
       sparkfleet_toolkit_repository:
         type: str
         description: The root of the toolkit's repository.

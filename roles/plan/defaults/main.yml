@@ -4,3 +4,4 @@ plan_mode: deploy
 plan_scope: all
 plan_upgrade: [images]
 plan_locked: false
+plan_options: {}

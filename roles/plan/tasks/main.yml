@@ -5,6 +5,7 @@
     mode: "{{ plan_mode }}"
     scope: "{{ plan_scope }}"
     upgrade: "{{ plan_upgrade }}"
+    options: "{{ plan_options }}"
     locked: "{{ plan_locked | bool }}"
   run_once: true
 

@@ -29,3 +29,6 @@ argument_specs:
       sparkfleet_lock_minutes:
         type: int
         description: When the lock of a rollout that has gone silent expires.
+      sparkfleet_upgrade_gate:
+        type: dict
+        description: Benchmark each canary of an upgrade before and after, and undo a slower release.

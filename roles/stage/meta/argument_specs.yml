@@ -4,6 +4,9 @@ argument_specs:
   main:
     short_description: Pulls images, has them read the arguments, and fetches weights. Stops nothing.
     options:
+      sparkfleet_ollama_registry:
+        type: str
+        description: Ollama's library.
       sparkfleet_data_dir:
         type: str
         description: Where weights and compile caches are kept.

@@ -1,4 +1,8 @@
 ---
+- name: Check the link to the other nodes
+  sparkfleet.kit.job: {name: prove_link}
+  when: "'prove_link' in lookup('sparkfleet.kit.run', 'jobs')"
+
 - name: Pull images by digest
   sparkfleet.kit.job: {name: pull}
   when: "'pull' in lookup('sparkfleet.kit.run', 'jobs')"

@@ -1,0 +1,82 @@
+"""Counts how many recipes of the public collections import and then plan. They are not part of this repository.
+
+Usage: python -m lab.public_recipes FOLDER...  where each folder is a clone.
+"""
+
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.engines import ENGINES
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput, Findings
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit.review import review
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.command import convert
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.vllm_recipes import PROFILES
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.lockfile import Lock
+
+
+def _hardware(document: dict[str, Any]) -> str | None:
+    """None for another engine, or for hardware that is not ours."""
+    if "meta" not in document:
+        return "dgx-spark" if document.get("runtime", "vllm") == "vllm" else None
+    listed = [] if "omni" in document["meta"]["tasks"] else document["meta"].get("hardware") or {}
+    return next((name for name, each in PROFILES.items() if any(key.startswith(each.id) for key in listed)), None)
+
+
+def _flags(document: dict[str, Any], variant: str, hardware: str) -> set[str]:
+    """Read apart from the importer, so that a flag which it loses is noticed."""
+    if "meta" in document:
+        chosen = document["variants"][variant]
+        features = [
+            each
+            for key, each in (document.get("features") or {}).items()
+            if key not in (document.get("opt_in_features") or [])
+        ]
+        exact = (chosen.get("hardware_overrides") or {}).get(PROFILES[hardware].id, {})
+        lists = [document["model"].get("base_args"), chosen.get("extra_args"), exact.get("extra_args")]
+        text = " ".join(
+            str(word) for words in [*lists, *(each.get("args") for each in features)] for word in words or []
+        )
+    else:
+        text = re.sub(r"(?m)^\s*#.*", "", document["command"])
+    names = [name.replace("_", "-") for name in re.findall(r"(?:^|\s)--?([a-zA-Z][\w-]*)", text)]
+    return {ENGINES["vllm"].short_flags.get(name, name) for name in names}
+
+
+def outcome(text: str, document: dict[str, Any]) -> str:
+    try:
+        entries, notes = convert(text)
+    except BadInput as error:
+        return f"refused: {error}"
+    ((name, entry),), hardware, findings = entries.items(), _hardware(document) or "dgx-spark", Findings()
+    hosts = {f"h{number}": {"hardware": hardware, "models": entries} for number in range(entry.get("nodes", 1))}
+    host = plan_fleet(hosts, Path.cwd(), Lock(), findings).hosts["h0"]
+    review(host, Lock(), findings)
+    if findings.failed:
+        return f"does not plan: {findings.text().splitlines()[-1]}"
+    kept = {word[2:].partition("=")[0] for word in host.models[name].argv(Lock()) if word.startswith("--")}
+    variant = "".join(re.findall(r"the variant (\S+) for", " ".join(notes)))
+    if lost := _flags(document, variant, hardware) - kept:
+        return f"loses flags: {', '.join(lost)}"
+    return "plans, flagged as incomplete" if any("INCOMPLETE" in note for note in notes) else "plans"
+
+
+def main(folders: list[str]) -> None:
+    for folder in folders:
+        counts: Counter[str] = Counter()
+        for path in sorted(Path(folder).rglob("*.yaml")):
+            document = yaml.safe_load(text := path.read_text())
+            if isinstance(document, dict) and "model" in document and {"meta", "command"} & set(document):
+                whose, result = "ours" if _hardware(document) else "other", outcome(text, document)
+                counts[f"{whose}, {result.partition(':')[0]}"] += 1
+                if ":" in result:
+                    print(f"  {whose}: {path.name}: {result}")
+        print(folder, dict(sorted(counts.items())))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,5 @@
+---
+ansible:
+  env:
+    LAB_ENGINE: fake
+    LAB_MACHINES: cpu cpu --link

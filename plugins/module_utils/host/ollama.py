@@ -1,0 +1,63 @@
+"""Gives Ollama the pinned files under the model's names, with no download of its own, and has it load them."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+from . import containers
+from .client import Endpoint, Fault
+from .system import Doc, HostError
+
+STORE = "/ollama"
+MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
+_SOURCE = "sparkfleet-source"
+_FOLDER = "ollama-stores"
+
+
+def _files(weights: Doc) -> dict[str, str]:
+    """Each file's path in the container, with the hash by which Ollama is to know it."""
+    if "path" in weights:
+        return {weights["path"]: hashlib.sha256(weights["path"].encode()).hexdigest()}
+    return {f"{weights['mount']}/{file['path']}": file["hash"].ljust(64, "0") for file in weights["files"]}
+
+
+def _manifest(files: list[Doc]) -> Doc:
+    def layer(file: Doc, kind: str) -> Doc:
+        return {"mediaType": f"application/vnd.{kind}", "digest": f"sha256:{file['hash']}", "size": file["size"]}
+
+    config = next(layer(file, "docker.container.image.v1+json") for file in files if file["path"] == "config")
+    layers = [layer(file, f"ollama.image.{file['path'].partition('.')[2]}") for file in files if "." in file["path"]]
+    return {"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers}
+
+
+def lay_out(release: Doc) -> list[str]:
+    """A fresh store of links to the weights. Returns Docker's options for it."""
+    store, weights = Path(release["data_dir"], _FOLDER, release["slug"]), release["weights"]
+    shutil.rmtree(store, ignore_errors=True)
+    (store / "blobs").mkdir(parents=True)
+    for digest, path in {digest: path for path, digest in _files(weights).items()}.items():
+        (store / "blobs" / f"sha256-{digest}").symlink_to(path)
+    if weights.get("in_library"):
+        (folder := store / "manifests/registry.ollama.ai/library" / _SOURCE).mkdir(parents=True)
+        (folder / "latest").write_text(json.dumps(_manifest(weights["files"])))
+    return containers.mount(store, STORE, writable=True)
+
+
+def load(release: Doc, endpoint: Endpoint) -> None:
+    name = release["name"]
+    try:
+        if not release["weights"].get("in_library"):
+            files = {Path(path).name: f"sha256:{digest}" for path, digest in _files(release["weights"]).items()}
+            endpoint.text("/api/create", {"model": _SOURCE, "files": files, "stream": False})
+        for each in (name, *release["aliases"]):
+            endpoint.text("/api/copy", {"source": _SOURCE, "destination": each})
+        endpoint.text("/api/embed" if release["task"] == "embedding" else "/api/generate", {"model": name})
+    except Fault as fault:
+        raise HostError(f"Ollama did not load the model: {fault}") from fault
+
+
+def sweep(data_dir: str, kept: list[str]) -> None:
+    for store in Path(data_dir, _FOLDER).glob("*"):
+        if store.name not in kept:
+            shutil.rmtree(store)

@@ -1,0 +1,184 @@
+"""A benchmark's report: the document, and the same as text, Markdown and HTML. See docs/formats.md."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ...module_utils.host import benchmark, client, comparison, system
+from ...module_utils.host.system import Doc, Say
+from .. import kit
+from ..findings import BadInput
+from ..planning.model import ModelPlan
+from ..reading import client_key, parse_json, read_text
+from ..tables import printable, table
+from . import plots
+from .options import Bench, settings
+
+FORMAT = 1
+MAX_BYTES = 64 << 20
+SLOWER_THAN_TWINS = 0.85
+HEADINGS = [
+    "Load",
+    "First token ms, p50",
+    "p90",
+    "p99",
+    "Between tokens ms, p50",
+    "p99",
+    "One stream tok/s",
+    "All tok/s",
+    "Errors",
+]
+_COLUMNS = ("ttft_ms_p50", "ttft_ms_p90", "ttft_ms_p99", "itl_ms_p50", "itl_ms_p99", "decode_tok_s_p50", "total_tok_s")
+
+
+def deployment(host: str, release: Doc, facts: Doc, model: ModelPlan | None) -> Doc:
+    """What a figure depends on. `model` is the inventory's, whose estimate holds only if it is what runs."""
+    model = model if model and model.merged.values["model"] == release["model"] else None
+    published = model and model.recipe and model.recipe.published.get(release["hardware"])
+    cards = (facts["driver"] or {}).get("cards", [])
+    return {
+        "host": host,
+        "hardware": release["hardware"],
+        "gpus": [card["name"] for card in cards],
+        "driver": cards[0]["driver"] if cards else None,
+        "release": release["id"],
+        "image": release["image"]["name"],
+        "digest": release["image"]["digest"],
+        "weights": release["model"],
+        "commit": release["weights"].get("commit"),
+        "command": shlex.join(release["argv"]),
+        "ceiling_tok_s": model.estimate.get("ceiling_tok_s") if model else None,
+        "published": published.model_dump() if published else None,
+    }
+
+
+def of_url(options: Bench, say: Say, served_by: list[Doc]) -> Doc:
+    if not (options.model and str(options.url).endswith("/v1")):
+        raise BadInput("a URL must end in /v1, and needs the name of a model.")
+    endpoint = client.Endpoint(str(options.url), client_key(), options.timeout)
+    found = benchmark.of_endpoint(endpoint, options.model, options.task, settings(options), say)
+    return {"target": options.url, "model": options.model, "deployments": served_by, **found}
+
+
+def _flag_slow_twins(results: list[Doc]) -> None:
+    def kind(result: Doc) -> list[tuple[str, str]]:
+        return [(each["release"], each["hardware"]) for each in result["deployments"]]
+
+    def rate(result: Doc) -> float:
+        return result["points"][0].get("decode_tok_s_p50") or 0
+
+    for result in results:
+        twins = [rate(each) for each in results if each is not result and kind(each) == kind(result) and rate(each)]
+        if twins and rate(result) < SLOWER_THAN_TWINS * median(twins):
+            result["notes"].append(
+                f"SLOW: {rate(result):.1f} tokens a second, against {median(twins):.1f} on hosts with the same "
+                "hardware and release. Look at its clock and temperature with `sparkfleet doctor`"
+            )
+
+
+def document(options: Bench, results: list[Doc]) -> Doc:
+    """The figures of the first load also stand at the top."""
+    _flag_slow_twins(results)
+    first = results[0]["points"][0] if results else {}
+    is_ok = bool(results) and not any(point["errors"] for each in results for point in each["points"])
+    asked = {key: value for key, value in settings(options).items() if key != "cases"}
+    return {
+        **first,
+        "format": FORMAT,
+        "ok": is_ok,
+        "at": system.now(),
+        "command": options.command,
+        "settings": asked,
+        "results": results,
+    }
+
+
+def load(path: Path) -> Doc:
+    try:
+        found = parse_json(read_text(path, MAX_BYTES))
+    except BadInput as error:
+        raise BadInput(f"{path} is no report of `sparkfleet bench`: {str(error).partition('. ')[0]}") from None
+    if not isinstance(found, dict) or not isinstance(found.get("results"), list):
+        raise BadInput(f"{path} is no report of `sparkfleet bench`. Name its JSON file.")
+    if found.get("format") != FORMAT:
+        raise BadInput(
+            f"{path} has format {found.get('format')}, and this sparkfleet reads {FORMAT}. Upgrade sparkfleet."
+        )
+    return found
+
+
+def _rows(result: Doc) -> list[list[str]]:
+    return [
+        [
+            comparison.label(point),
+            *("" if point.get(key) is None else f"{point[key]:.1f}" for key in _COLUMNS),
+            str(point["errors"]),
+        ]
+        for point in result["points"]
+    ]
+
+
+def _remarks(result: Doc) -> list[str]:
+    found = []
+    for each in result["deployments"][:1]:
+        if ceiling := each["ceiling_tok_s"]:
+            found.append(f"the bandwidth ceiling for one stream is {ceiling} tokens a second; speculation can pass it")
+        if published := each["published"]:
+            found.append(
+                f"published for this recipe, and not measured here: {published['tok_s']:g} ({published['source']})"
+            )
+    if quality := result["quality"]:
+        found.append(
+            f"quality: {quality['passed']} of {len(quality['cases'])} cases passed, score {quality['score']:.2f}"
+        )
+    found += [f"at {comparison.label(point)}: {point['error']}" for point in result["points"] if point["errors"]]
+    return [*found, *result["notes"]]
+
+
+def text(report: Doc) -> str:
+    blocks = [
+        "\n".join([f"{each['model']} on {each['target']}", table(HEADINGS, _rows(each)), *_remarks(each)])
+        for each in report["results"]
+    ]
+    return printable("\n\n".join(blocks))
+
+
+def _plain_markdown(value: Any) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&!#~]", lambda mark: "\\" + mark[0], " ".join(printable(str(value)).split()))
+
+
+def pages(report: Doc) -> dict[str, str]:
+    """By suffix."""
+    results = [{**each, "rows": _rows(each), "remarks": _remarks(each)} for each in report["results"]]
+    values = {"report": report, "results": results, "headings": HEADINGS}
+    return {
+        "json": json.dumps(report, indent=1) + "\n",
+        "md": kit.render("bench/report.md.j2", plain=_plain_markdown, **values),
+        "html": kit.render("bench/report.html.j2", plots=[plots.of(each) for each in results], **values),
+    }
+
+
+def make_folder(options: Bench) -> None:
+    """Before the measuring, which is too dear to lose."""
+    try:
+        Path(options.output or ".").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot make the folder {options.output}: {error.strerror}.") from None
+
+
+def save(report: Doc, options: Bench) -> str:
+    """Returns a line that says where."""
+    if not options.output:
+        return "For JSON, Markdown and HTML with plots, add --output FOLDER."
+    stem = Path(
+        options.output, "bench-" + re.sub(r"\D", "", report["at"][:10]) + "-" + re.sub(r"\D", "", report["at"][10:])
+    )
+    try:
+        for suffix, content in pages(report).items():
+            stem.with_suffix(f".{suffix}").write_text(content, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise BadInput(f"cannot write {error.filename}: {error.strerror}.") from None
+    return f"Wrote {stem}.json, .md and .html."

@@ -1,0 +1,89 @@
+"""Where bench, tune and selftest enter a run: their options, their requests to hosts, and their reports."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.host.system import Doc, HostError, Say
+from ..access.network import offered
+from ..findings import BadInput, Findings
+from ..fit import review
+from ..planning import lockfile
+from ..planning.fleet import FleetPlan, HostPlan
+from ..runs import work
+from ..runs.state import Run
+from . import options, report, selftest, tune
+
+
+def check(mode: str, given: Any, hosts: list[str]) -> Doc:
+    """Returns the options, or raises before any host is contacted."""
+    if mode == "selftest":
+        return {"output": os.path.abspath(options.read(options.Selftest, given).output)}
+    if mode == "tune":
+        asked = options.read(options.Tune, given)
+        if len(hosts) != 1 or not asked.model:
+            raise BadInput("tuning takes one host and one model: `sparkfleet tune HOST MODEL`.")
+        return asked.model_dump()
+    bench = options.read(options.Bench, given)
+    options.settings(bench)
+    report.make_folder(bench)
+    return bench.model_dump()
+
+
+def request(host: HostPlan, run: Run) -> Doc:
+    fleet = run.fleet
+    if fleet["mode"] == "bench":
+        bench = options.Bench(**fleet["options"])
+        return {"model": bench.model, "settings": options.settings(bench)}
+    if fleet["mode"] == "selftest":
+        return {}
+    lock, facts = lockfile.load(Path(fleet["folder"])), run.get("facts", host.name)
+    asked = tune.request(host, lock, facts, options.Tune(**fleet["options"]))
+    run.put("asked", host.name, asked)
+    return asked
+
+
+def _deployments(facts: dict[str, Doc], plan: FleetPlan) -> dict[tuple[str, str], Doc]:
+    found = {}
+    for host, own in facts.items():
+        review.review(plan.hosts[host], plan.lock, Findings(), work.seen(own, {}))
+        for name, server in offered(own).items():
+            found[host, name] = report.deployment(host, server["release"], own, plan.hosts[host].models.get(name))
+    return found
+
+
+def _bench(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
+    bench, served = options.Bench(**run.fleet["options"]), _deployments(facts, plan)
+    results = [
+        {"target": host, "model": name, "deployments": [served[host, name]], **found}
+        for host, reply in run.all("result").items()
+        for name, found in reply["results"].items()
+    ]
+    if bench.url:
+        try:
+            results = [report.of_url(bench, say, [each for (_, name), each in served.items() if name == bench.model])]
+        except HostError as error:
+            return {"ok": False, "text": f"error: {error}"}
+    if not results:
+        return {
+            "ok": False,
+            "text": f"No host here serves {bench.model or 'a model that generates text'}. Run site.yml first.",
+        }
+    made = report.document(bench, results)
+    return {"ok": made["ok"], "report": made, "text": f"{report.text(made)}\n\n{report.save(made, bench)}"}
+
+
+def conclude(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
+    """`ok`, the `text` to show, and any `report`."""
+    mode, results = run.fleet["mode"], run.all("result")
+    if mode == "bench":
+        return _bench(run, facts, plan, say)
+    if not results:
+        return {"ok": False, "text": "" if run.halted else "No host here has been deployed. Run site.yml first."}
+    if mode == "tune":
+        return {
+            "ok": True,
+            "text": "".join(tune.render(host, run.get("asked", host), each) for host, each in results.items()),
+        }
+    made = selftest.document(facts, results)
+    return {"ok": made["ok"], "text": selftest.save(made, list(results), Path(run.fleet["options"]["output"]))}

@@ -1,0 +1,118 @@
+"""Chooses the settings that a host may try, and words what it found."""
+
+import copy
+import itertools
+import json
+import math
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from ...module_utils.host import load
+from ...module_utils.host.system import Doc
+from .. import kit
+from ..findings import BadInput, Findings, nearest
+from ..fit import review
+from ..planning import release
+from ..planning.fleet import HostPlan
+from ..planning.lockfile import Lock
+from ..planning.model import ModelPlan
+from ..prepare.common import ARCHITECTURES
+from ..runs import work
+from ..tables import table
+from .options import Tune
+
+
+def _current(model: ModelPlan, name: str) -> Any:
+    value: Any = model.merged.args
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return {True: "on", False: "off"}[value] if name == "flash-attn" and isinstance(value, bool) else value
+
+
+def _choices(host: HostPlan, model: ModelPlan) -> list[list[Doc]]:
+    """For each setting, the changes to args that are to be tried. The first is none."""
+    found = []
+    for setting in kit.data("tuning")[model.engine_name]:
+        flag, args = setting["flag"], model.merged.args
+        if ("needs" in setting and setting["needs"] not in args) or (
+            setting.get("needs_gpu") and not host.devices(model)
+        ):
+            continue
+        now = _current(model, flag)
+        changes = [{flag: value} for value in setting["values"] if value != now]
+        for change in changes if setting.get("scales") in args and now > 0 else []:
+            change[setting["scales"]] = int(args[setting["scales"]] // now * change[flag])
+        found.append([{}, *changes])
+    return found
+
+
+def _label(changes: Doc) -> str:
+    return ", ".join(f"{flag}: {json.dumps(value)}" for flag, value in changes.items()) or "as it is"
+
+
+def _changed(host: HostPlan, model: ModelPlan, changes: Doc) -> HostPlan:
+    merged = copy.deepcopy(model.merged)
+    for name, value in changes.items():
+        merged.put_flag(name.split(".")[0], name.split(".")[1:], value, "tune")
+    return replace(host, models={**host.models, model.name: replace(model, merged=merged)})
+
+
+def _complaints(host: HostPlan, lock: Lock, facts: Doc) -> set[str]:
+    review.review(host, lock, findings := Findings(), review.Seen(work.seen(facts, {}).cards))
+    return {each.message for each in findings.items}
+
+
+def _model(host: HostPlan, name: str, lock: Lock) -> ModelPlan:
+    if name not in host.models:
+        raise BadInput(f"it has no model {name} in sparkfleet_models. {nearest(name, host.models)}")
+    model = host.models[name]
+    if model.engine_name not in kit.data("tuning") or model.node_count > 1 or model.task == "embedding":
+        engines = ", ".join(kit.data("tuning"))
+        raise BadInput(f"{name} cannot be tuned: that takes a model on one host that generates text with {engines}.")
+    if work.unpinned(host, lock):
+        raise BadInput(f"{name} has not been deployed as the inventory has it. Run site.yml first.")
+    return model
+
+
+def request(host: HostPlan, lock: Lock, facts: Doc, options: Tune) -> Doc:
+    """Every mix of the settings about which the fit planner and the known traps have nothing new to say."""
+    model = _model(host, options.model, lock)
+    choices, usual, grid = _choices(host, model), _complaints(host, lock, facts), {}
+    for choice in itertools.product(*(range(len(each)) for each in choices)):
+        changes = {flag: value for each, at in zip(choices, choice, strict=True) for flag, value in each[at].items()}
+        if _complaints(other := _changed(host, model, changes), lock, facts) <= usual:
+            made = release.render(other, other.models[model.name], ARCHITECTURES[facts["os"]["machine"]], "", lock)
+            kept = {key: made[key] for key in ("id", "argv", "memory")}
+            grid[",".join(map(str, choice))] = {**kept, "label": _label(changes), "changes": changes}
+    original = grid.pop(",".join("0" * len(choices)))
+    found = {"model": model.name, "release": original["id"], "settings": options.model_dump()}
+    return found | {"sizes": [len(each) for each in choices], "grid": grid}
+
+
+def render(host: str, asked: Doc, result: Doc) -> str:
+    first, last = result["original"]
+    base = fmean(first + last)
+    # A restart and the passing of time add to the noise within one start.
+    base_noise = max(load.noise(first + last), abs(fmean(first) - fmean(last)) / base)
+    rows, best = [["as it is", f"{base:.1f}", "", f"{base_noise:.0%}", ""]], None
+    for trial in result["trials"]:
+        candidate, rates = asked["grid"][",".join(map(str, trial["choice"]))], trial["rates"]
+        if not rates:
+            rows.append([candidate["label"], "", "", "", f"discarded: {trial['discarded'][:120]}"])
+            continue
+        gain, noise = fmean(rates) / base - 1, math.hypot(base_noise, load.noise(rates))
+        best = (candidate["changes"], gain, noise) if trial["choice"] == result["best"] and gain > noise else best
+        rows.append([candidate["label"], f"{fmean(rates):.1f}", f"{gain:+.0%}", f"{noise:.0%}", ""])
+    settings, name = asked["settings"], asked["model"]
+    parts = [
+        f"{host}, {name}: "
+        + "{concurrency} streams, {prompt_tokens} tokens in and {output_tokens} out".format(**settings),
+        table(["Settings", "Tok/s", "Gain", "Noise", ""], rows),
+        f"{name} runs its original settings again.",
+    ]
+    if not best:
+        return "\n\n".join([*parts, "No setting was better by more than the noise."])
+    lines = "".join(f"\n      {flag}: {json.dumps(value)}" for flag, value in best[0].items())
+    advice = f"For {best[1]:.0%} more tokens a second (noise {best[2]:.0%}), give {host} this and run site.yml:"
+    return "\n\n".join([*parts, advice, f"sparkfleet_overrides:\n  {json.dumps(name)}:\n    args:{lines}"])

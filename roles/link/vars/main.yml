@@ -1,0 +1,2 @@
+---
+link_steps: "{{ lookup('sparkfleet.kit.run', 'steps', 'link') }}"

@@ -1,0 +1,2 @@
+---
+metrics_steps: "{{ lookup('sparkfleet.kit.run', 'steps', 'metrics') }}"
