@@ -29,6 +29,8 @@ def one(text, **options):
     "text",
     [
         SERVE,
+        SERVE.replace(" --", " \\\r --") + "\r",
+        f"```yaml\nmodel: org/m\ncommand: |\n  {SERVE}\n```",
         f"$ sudo -E nohup {SERVE} > log 2>&1 &",
         "(env) me@spark:~/llm$ " + SERVE.replace(" --", " \\\n> --"),
         SERVE.replace(" --", " \\  # why\n  # --old 1 \\\n  --"),

@@ -133,6 +133,17 @@ def test_the_management_interface_is_never_touched(interfaces, settings, message
     assert message in decide(interfaces, **settings)[1]
 
 
+def test_the_link_stays_while_a_shared_model_runs_or_could_come_back():
+    made, (old, _) = fleet(entry=PLAIN)[0], releases()
+
+    def steps(**changes):
+        found = facts(files=facts()["files"] | dict.fromkeys(role.FILES, "a hash"), **changes)
+        return role.decide(work.situation(made.hosts["a"], found, ROOT, Findings(), network.describe(made)))
+
+    assert (steps(servers={"m": {"release": old}}), steps(previous=[old])) == (None, None)
+    assert steps()["remove"] == role.FILES
+
+
 def with_files(name, *paths):
     lock = pinned()
     files = [{"path": path, "size": 1, "hash": f"{number}" * 64} for number, path in enumerate(paths)]

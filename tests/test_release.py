@@ -47,6 +47,13 @@ def test_ids_stay_the_same_from_one_sparkfleet_to_the_next():
     assert ids == ["eaf0ce2036f7", "59d5e87dea8a"]
 
 
+def test_a_lock_of_each_format_opens_whole():
+    first, second = (lockfile.load(ROOT / "tests/formats" / folder) for folder in ("", "lock-2"))
+    assert [pin.geometry for pin in first.models.values()] == [None, None]
+    assert second.models["org/model@main"].geometry.layers == 30
+    assert second.text() == (ROOT / "tests/formats/lock-2" / lockfile.NAME).read_text()
+
+
 def test_the_lock_reads_back_also_with_crlf_and_a_bom(tmp_path):
     (tmp_path / lockfile.NAME).write_text("\ufeff" + pinned().text(), newline="\r\n")
     assert lockfile.load(tmp_path) == pinned()

@@ -71,6 +71,11 @@ def test_one_host_cannot_switch_without_the_other(pair):
 
 
 @pytest.mark.full
+def test_nor_can_one_be_retired(pair):
+    assert "lab-02 shares smol with lab-01" in pair.cli("retire", "lab-02", ok=False)
+
+
+@pytest.mark.full
 def test_a_link_that_drops_large_frames_is_named(pair):
     rule = f"INPUT -i {CABLE} -m length --length 1501:65535 -j DROP"
     pair.override(args={"seed": 1})
@@ -89,9 +94,8 @@ def test_a_power_cut_in_the_middle_of_a_switch_leaves_both_on_the_old_release(pa
     before = releases(pair)
     pair.override(args={"fake-start-seconds": 40, "seed": victim})
     run = pair.start_site()
-    wait_for(
-        "both ranks to start", lambda: all(host.succeeds("pgrep -f '[f]ake-start-seconds'") for host in pair.hosts)
-    )
+    on_trial = "cd /run/sparkfleet/servers/smol && test -e trial && grep -q starting status.json"
+    wait_for("both ranks to start", lambda: all(host.succeeds(on_trial) for host in pair.hosts))
     pair.hosts[victim].reboot(clean=False)
     run.communicate()
     assert run.returncode

@@ -71,8 +71,9 @@ class ActionModule(KitAction):
         if mode in MEASURING:
             from ..plugin_utils.measuring import steps
 
+            wants = {name: models for name, models in self.state.fleet["wants"].items() if name in hosts}
             try:
-                self.state.update(options=steps.check(mode, args["options"], hosts))
+                self.state.update(options=steps.check(mode, args["options"], wants))
             except BadInput as error:
                 return self.conclude(Findings([Finding("error", None, None, str(error))]), bad_input=True)
         # Warnings wait for the second plan, which knows the hardware.

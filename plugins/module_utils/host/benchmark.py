@@ -1,6 +1,6 @@
 """Benchmarks an endpoint, or this host's own servers."""
 
-from . import load, quality, records, server
+from . import comparison, load, quality, records, server
 from .client import Endpoint, Fault
 from .server import Server
 from .system import Doc, HostError, Say
@@ -22,6 +22,33 @@ def generates(each: Server) -> bool:
 def of_server(each: Server, settings: Doc, say: Say) -> Doc:
     endpoint = each.endpoint(each.policy["timeouts"]["request"])
     return of_endpoint(endpoint, each.name, each.release["task"], settings, say)
+
+
+class Gate:
+    """Holds an upgrade to the release before it. Both are measured while they have no clients."""
+
+    def __init__(self, settings: Doc | None, say: Say) -> None:
+        self.settings, self.say = settings or {}, say
+        self.before: dict[str, Doc] = {}
+        self.notes: list[str] = []
+
+    def measure_old(self, servers: list[Server]) -> None:
+        for each in filter(generates, servers if self.settings else []):
+            try:
+                self.before[each.name] = of_server(each, self.settings, self.say)
+            except HostError as error:
+                self.notes.append(f"the upgrade's gate has nothing to compare with: {error}")
+
+    def _losses(self, each: Server) -> str:
+        after = of_server(each, self.settings, self.say)
+        return comparison.losses(self.before[each.name], after, self.settings["max_slowdown"])
+
+    def judge(self, each: Server) -> None:
+        if each.name in self.before:
+            # Twice, since a first run can still be compiling kernels.
+            if losses := self._losses(each) and self._losses(each):
+                raise HostError(f"it is worse than the release before it (sparkfleet_upgrade_gate): {losses}")
+            self.notes.append(f"{each.name} passed the upgrade's gate")
 
 
 def job(request: Doc, say: Say) -> Doc:

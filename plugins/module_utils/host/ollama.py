@@ -13,6 +13,8 @@ STORE = "/ollama"
 MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
 _SOURCE = "sparkfleet-source"
 _FOLDER = "ollama-stores"
+# Several times the largest tokenizer.
+_HEADER_BYTES = 64 << 20
 
 
 def _files(weights: Doc) -> dict[str, str]:
@@ -31,16 +33,39 @@ def _manifest(files: list[Doc]) -> Doc:
     return {"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers}
 
 
+def _store(release: Doc) -> Path:
+    return Path(release["data_dir"], _FOLDER, release["slug"])
+
+
+def _link_blobs(release: Doc) -> None:
+    for path, digest in _files(release["weights"]).items():
+        (blob := _store(release) / "blobs" / f"sha256-{digest}").unlink(missing_ok=True)
+        blob.symlink_to(path)
+
+
+def _write_headers(release: Doc) -> None:
+    """To make a model of a GGUF, Ollama reads its header and then sets its time, which a read-only file refuses. So
+    until that is done it gets a sparse copy with the header alone."""
+    weights = release["weights"]
+    folder = containers.weights_folder(release) / weights.get("subfolder", "")
+    for path, digest in _files(weights).items():
+        source = Path(path) if "path" in weights else folder / Path(path).relative_to(weights["mount"])
+        with source.open("rb") as whole, (_store(release) / "blobs" / f"sha256-{digest}").open("wb") as copy:
+            copy.write(whole.read(_HEADER_BYTES))
+            copy.truncate(source.stat().st_size)
+
+
 def lay_out(release: Doc) -> list[str]:
-    """A fresh store of links to the weights. Returns Docker's options for it."""
-    store, weights = Path(release["data_dir"], _FOLDER, release["slug"]), release["weights"]
+    """A fresh store that holds no weights of its own. Returns Docker's options for it."""
+    store, weights = _store(release), release["weights"]
     shutil.rmtree(store, ignore_errors=True)
     (store / "blobs").mkdir(parents=True)
-    for digest, path in {digest: path for path, digest in _files(weights).items()}.items():
-        (store / "blobs" / f"sha256-{digest}").symlink_to(path)
     if weights.get("in_library"):
+        _link_blobs(release)
         (folder := store / "manifests/registry.ollama.ai/library" / _SOURCE).mkdir(parents=True)
         (folder / "latest").write_text(json.dumps(_manifest(weights["files"])))
+    else:
+        _write_headers(release)
     return containers.mount(store, STORE, writable=True)
 
 
@@ -50,6 +75,7 @@ def load(release: Doc, endpoint: Endpoint) -> None:
         if not release["weights"].get("in_library"):
             files = {Path(path).name: f"sha256:{digest}" for path, digest in _files(release["weights"]).items()}
             endpoint.text("/api/create", {"model": _SOURCE, "files": files, "stream": False})
+            _link_blobs(release)
         for each in (name, *release["aliases"]):
             endpoint.text("/api/copy", {"source": _SOURCE, "destination": each})
         endpoint.text("/api/embed" if release["task"] == "embedding" else "/api/generate", {"model": name})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from . import benchmark, comparison, containers, door, members, processes, records, server, system, weights
+from . import benchmark, containers, door, members, processes, records, server, system, weights
 from .server import Server
 from .system import Doc, HostError, Say
 
@@ -107,8 +107,7 @@ class Switch:
         self.repaired = [name for name, health in self.health.items() if health not in ("healthy", "starting")]
         self.verified: dict[str, Doc] = {}
         self.current: Server | None = None
-        self.measured: dict[str, Doc] = {}
-        self.notes: list[str] = []
+        self.gate = benchmark.Gate(request.get("gate"), say)
 
     def refuse_what_cannot_work(self) -> None:
         ours = [each for each in self.old.values() if not containers.is_external(each.release)]
@@ -142,26 +141,6 @@ class Switch:
             return 0
         return self.state["verified"].get(name, {}).get("tok_s", 0)
 
-    def measure_old(self, servers: list[Server]) -> None:
-        """For an upgrade's gate. Both releases are measured while they have no clients."""
-        for each in filter(benchmark.generates, servers if self.request.get("gate") else []):
-            try:
-                self.measured[each.name] = benchmark.of_server(each, self.request["gate"], self.say)
-            except HostError as error:
-                self.notes.append(f"the upgrade's gate has nothing to compare with: {error}")
-
-    def compare_with_old(self, each: Server) -> None:
-        if before := self.measured.get(each.name):
-            gate = self.request["gate"]
-            # Twice, since a first run can still be compiling kernels.
-            for _ in range(2):
-                if not (
-                    losses := comparison.losses(before, benchmark.of_server(each, gate, self.say), gate["max_slowdown"])
-                ):
-                    return self.notes.append(f"{each.name} passed the upgrade's gate")
-            raise HostError(f"it is worse than the release before it (sparkfleet_upgrade_gate): {losses}")
-        return None
-
     def replace(self) -> None:
         leaving = [self.old[name] for name in self.removed + self.changed + self.repaired if name in self.old]
         for name in [name for name in self.changed if members.group(self.new[name].release)]:
@@ -170,7 +149,7 @@ class Switch:
         if leaving:
             self.step("drain")
             door.drain(leaving, self.say)
-            self.measure_old([each for each in leaving if each.name in self.changed])
+            self.gate.measure_old([each for each in leaving if each.name in self.changed])
             self.step("stop")
         for each in leaving:
             each.stop()
@@ -184,7 +163,7 @@ class Switch:
             each.await_ready(self.say)
             self.step("verify", each)
             self.verified[name] = each.verify(self.baseline(name) if name in self.changed else 0)
-            self.compare_with_old(each)
+            self.gate.judge(each)
             door.admit(each)
         self.confirm_alive()
         if self.request.get("soak") and self.changed:
@@ -287,7 +266,7 @@ class Switch:
                     self.recheck(name)
                 except HostError as error:
                     return {"changed": bool(touched), "error": str(error), "log": error.log, "model": name}
-        return {"changed": bool(touched) or updated, "notes": self.notes}
+        return {"changed": bool(touched) or updated, "notes": self.gate.notes}
 
 
 def switch(request: Doc, say: Say) -> Doc:

@@ -101,6 +101,11 @@ def retire(options: argparse.Namespace) -> int:
     hosts = playbooks.look(options, "status", limit=None).get("hosts", {})
     if name not in hosts:
         return _fail("the inventory has errors, which `sparkfleet plan` shows. Nothing was changed.")
+    for model, each in hosts[name]["models"].items():
+        if others := [other for other in each["nodes"] if other != name]:
+            raise BadInput(
+                f"{name} shares {model} with {', '.join(others)}. Take that model from both first, and deploy."
+            )
     serving = {
         host: {model for model, each in own["models"].items() if each["health"] == "healthy"}
         for host, own in hosts.items()

@@ -1,11 +1,8 @@
 """Exits 0 for success, 1 for a check that failed, and 2 for bad input."""
 
 import argparse
-import dataclasses
 import importlib
-import json
 import os
-import re
 import sys
 from collections.abc import Callable
 from importlib import metadata
@@ -14,11 +11,8 @@ from typing import Any
 
 from .. import kit
 from ..findings import BadInput
-from ..reading import client_key
 from ..tables import printable
 from . import playbooks
-
-MAX_LOG_BYTES = 64 << 20
 
 
 def _in(module: str, function: str) -> Callable[[argparse.Namespace], int]:
@@ -137,46 +131,6 @@ def _add_key_command(commands: Any) -> None:
         playbooks.add_inventory_options(action)
 
 
-def _diagnose(options: argparse.Namespace) -> int:
-    from ..diagnose import diagnose
-
-    try:
-        with sys.stdin.buffer if options.file == "-" else Path(options.file).open("rb") as stream:
-            raw = stream.read(MAX_LOG_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"cannot read {options.file}: {error.strerror}.") from None
-    if len(raw) > MAX_LOG_BYTES:
-        raise BadInput(f"{options.file} is larger than {MAX_LOG_BYTES >> 20} MiB. Give the part since the last start.")
-    found = diagnose(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"))
-    lines = [f"Cause: {found.cause}", *([f"Log: {found.line}"] if found.line else []), f"Fix: {found.advice}"]
-    print(json.dumps(dataclasses.asdict(found)) if options.json else "\n".join(lines))
-    return 0
-
-
-def _verify(options: argparse.Namespace) -> int:
-    from ...module_utils.host import checks, client
-
-    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?/v1/?", options.url):
-        raise BadInput("--url must be like http://127.0.0.1:8000/v1, with no login in it.")
-    if not 0 < options.timeout <= 86400:
-        raise BadInput("--timeout must be a number of seconds, above 0 and at most 86400.")
-    key = client_key()
-    session = checks.Session(
-        client.Endpoint(options.url.rstrip("/"), key, options.timeout), options.model, options.task
-    )
-    chosen: dict[str, dict[str, str]] = {name: {} for name in ("tools", "image", "context") if getattr(options, name)}
-    results = checks.verify(session, chosen | {name: {"level": "off"} for name in options.skip})
-    passed = all(result["status"] != "fail" for result in results)
-    if options.json:
-        print(json.dumps({"ok": passed, "checks": results, **session.figures}))
-    else:
-        for result in results:
-            print(printable(f"{result['status']:<5} {result['name']:<10} {result['detail']}".rstrip()))
-        if session.figures:
-            print("First token after {ttft_ms} ms, then {tok_s} tokens a second.".format(**session.figures))
-    return 0 if passed else 1
-
-
 def _version() -> str:
     try:
         number = metadata.version("sparkfleet")
@@ -226,12 +180,12 @@ def parser() -> argparse.ArgumentParser:
     verify.add_argument("--context", action="store_true", help="also fill the context, which can freeze a Spark")
     verify.add_argument("--skip", action="append", default=[], choices=CHECKS, metavar="CHECK")
     verify.add_argument("--json", action="store_true")
-    verify.set_defaults(run=_verify)
+    verify.set_defaults(run=_in(".examine", "verify"))
 
     diagnose = commands.add_parser("diagnose", help="find the cause in an engine's log")
     diagnose.add_argument("file", metavar="FILE", help="or - for standard input")
     diagnose.add_argument("--json", action="store_true")
-    diagnose.set_defaults(run=_diagnose)
+    diagnose.set_defaults(run=_in(".examine", "diagnose_log"))
     return top
 
 

@@ -12,7 +12,7 @@ from ...module_utils.host.system import Doc
 from ..findings import BadInput
 from ..reading import parse_yaml, read_text
 from ..tables import printable
-from . import compose, spark_recipes, vllm_recipes
+from . import compose, shell, spark_recipes, vllm_recipes
 from .entry import Converter
 from .launch import Finder, Launch
 
@@ -35,8 +35,10 @@ def _read_document(document: Any, finder: Finder, hardware: str | None, variant:
 
 def convert(text: str, hardware: str | None = None, variant: str | None = None) -> tuple[Doc, list[str]]:
     """The entries by name, and the warnings."""
-    finder = Finder()
-    if _LOOKS_LIKE_YAML.search(text) and not re.search(r"(?m)^(```|cat .*<<)", text):
+    finder, text = Finder(), text.replace("\r", "\n") if text.endswith("\r") else text
+    # A recipe's guide has fences of its own.
+    text = text if re.search(r"(?m)^(meta|recipe_version):", text.partition("```")[0]) else shell.code(text)
+    if _LOOKS_LIKE_YAML.search(text) and not re.search(r"(?m)^cat .*<<", text):
         _read_document(parse_yaml(text, "it"), finder, hardware, variant)
     else:
         finder.script(text, Launch())
@@ -87,5 +89,8 @@ def main(options: argparse.Namespace) -> int:
         entries = {options.name if not at else name: entry for at, (name, entry) in enumerate(entries.items())}
     for note in notes:
         print(printable(f"warning: {note}"), file=sys.stderr)
-    print(yaml.dump({"sparkfleet_models": entries}, Dumper=_Dumper, sort_keys=False, width=1000), end="")
+    print(
+        yaml.dump({"sparkfleet_models": entries}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000),
+        end="",
+    )
     return 0

@@ -150,7 +150,7 @@ class _Reader:
         return found
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """Of a page in Markdown, only what is between the fences."""
     pieces = re.split(rf"(?m)^{_FENCE.pattern}$", text)
     return "\n".join(pieces[1::2]) if len(pieces) > 2 else "\n".join(pieces)
@@ -158,7 +158,7 @@ def _code(text: str) -> str:
 
 def commands(text: str, variables: dict[str, str], exported: dict[str, str]) -> Iterator[list[str]]:
     """Assignments change `variables` and `exported` as they come."""
-    reader = _Reader(_code(text), variables)
+    reader = _Reader(text, variables)
     while reader.at < len(reader.text):
         if not reader.at or reader.text[reader.at - 1] == "\n":
             reader.take(_PROMPT)

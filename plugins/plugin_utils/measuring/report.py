@@ -37,7 +37,8 @@ _COLUMNS = ("ttft_ms_p50", "ttft_ms_p90", "ttft_ms_p99", "itl_ms_p50", "itl_ms_p
 def deployment(host: str, release: Doc, facts: Doc, model: ModelPlan | None) -> Doc:
     """What a figure depends on. `model` is the inventory's, whose estimate holds only if it is what runs."""
     model = model if model and model.merged.values["model"] == release["model"] else None
-    published = model and model.recipe and model.recipe.published.get(release["hardware"])
+    recipe = model.recipe if model and model.recipe and model.recipe.model == release["model"] else None
+    published = recipe and recipe.published.get(release["hardware"])
     cards = (facts["driver"] or {}).get("cards", [])
     return {
         "host": host,

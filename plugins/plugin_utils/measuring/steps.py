@@ -6,7 +6,7 @@ from typing import Any
 
 from ...module_utils.host.system import Doc, HostError, Say
 from ..access.network import offered
-from ..findings import BadInput, Findings
+from ..findings import BadInput, Findings, nearest
 from ..fit import review
 from ..planning import lockfile
 from ..planning.fleet import FleetPlan, HostPlan
@@ -15,16 +15,26 @@ from ..runs.state import Run
 from . import options, report, selftest, tune
 
 
-def check(mode: str, given: Any, hosts: list[str]) -> Doc:
-    """Returns the options, or raises before any host is contacted."""
+def _require(model: str, hosts: dict[str, list[str]]) -> None:
+    if model not in (known := {name for names in hosts.values() for name in names}):
+        raise BadInput(
+            f"{', '.join(hosts)}: sparkfleet_models has no {model}. {nearest(model, known) if known else ''}"
+        )
+
+
+def check(mode: str, given: Any, hosts: dict[str, list[str]]) -> Doc:
+    """`hosts` has each one's models. Returns the options, or raises before any host is contacted."""
     if mode == "selftest":
         return {"output": os.path.abspath(options.read(options.Selftest, given).output)}
     if mode == "tune":
         asked = options.read(options.Tune, given)
         if len(hosts) != 1 or not asked.model:
             raise BadInput("tuning takes one host and one model: `sparkfleet tune HOST MODEL`.")
+        _require(asked.model, hosts)
         return asked.model_dump()
     bench = options.read(options.Bench, given)
+    if bench.model and not bench.url:
+        _require(bench.model, hosts)
     options.settings(bench)
     report.make_folder(bench)
     return bench.model_dump()

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils.host import load
 from ...module_utils.host.system import Doc
 from .. import kit
-from ..findings import BadInput, Findings, nearest
+from ..findings import BadInput, Findings
 from ..fit import review
 from ..planning import release
 from ..planning.fleet import HostPlan
@@ -65,7 +65,7 @@ def _complaints(host: HostPlan, lock: Lock, facts: Doc) -> set[str]:
 
 def _model(host: HostPlan, name: str, lock: Lock) -> ModelPlan:
     if name not in host.models:
-        raise BadInput(f"it has no model {name} in sparkfleet_models. {nearest(name, host.models)}")
+        raise BadInput(f"the entry of {name} has errors. Run `sparkfleet plan`.")
     model = host.models[name]
     if model.engine_name not in kit.data("tuning") or model.node_count > 1 or model.task == "embedding":
         engines = ", ".join(kit.data("tuning"))

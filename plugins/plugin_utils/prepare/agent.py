@@ -30,8 +30,12 @@ def program() -> bytes:
     return buffer.getvalue()
 
 
+def is_outdated(facts: Doc) -> bool:
+    return bool(facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest())
+
+
 def program_is_outdated(host: Situation) -> bool:
-    return host.facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest()
+    return is_outdated(host.facts)
 
 
 def decide(host: Situation) -> Doc | None:

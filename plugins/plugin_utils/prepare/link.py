@@ -3,7 +3,7 @@
 import ipaddress
 import json
 
-from ...module_utils.host import link
+from ...module_utils.host import link, members
 from ...module_utils.host.system import PROGRAM, Doc
 from .. import kit
 from ..planning.schema import Link
@@ -62,6 +62,9 @@ def _config(host: Situation, addresses: list[str]) -> Doc:
 
 def decide(host: Situation) -> Doc | None:
     addresses = host.own.get("link")
+    releases = [*(each["release"] for each in host.facts["servers"].values()), *host.facts["previous"]]
+    if not addresses and any(map(members.group, releases)):
+        return None  # they need it until they have drained, and again for a rollback
     config = json.dumps(_config(host, addresses) if addresses else {}) + "\n"
     files = dict(zip(FILES, (kit.render(f"units/{UNIT}.j2", program=PROGRAM), config), strict=True))
     return host.service(UNIT, files, bool(addresses), restart=agent.program_is_outdated(host))

@@ -8,9 +8,9 @@ from ..access import clients, network, publishing
 from ..findings import Findings
 from ..planning import hardware, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
-from ..prepare import roles
+from ..prepare import agent, roles
 from . import owner, preflight, ranks, rollout, supply, work
-from .state import Run
+from .state import MEASURING, Run
 
 Variables = dict[str, dict[str, Any]]
 # Modes that go by the inventory's models. The others must work while the inventory is broken.
@@ -132,6 +132,10 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     else:
         found = {name: {**work.IDLE, "removal": roles.removal(each)} for name, each in facts.items()}
     ranks.require_partners(found, findings)
+    on_hosts = mode in MEASURING and not run.fleet["options"].get("url")
+    for name, each in facts.items() if on_hosts else []:
+        if each["servers"] and agent.is_outdated(each):
+            findings.about(name).error("its sparkfleet-host is of another version. Run site.yml first.")
     if findings.failed:
         return
     for name in run.fleet["hosts"]:
@@ -140,7 +144,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
         rollout.plan_phases(run, publishing.choose(run, run.fleet.get("stale", []), findings))
     else:
         installed = [name for name, each in facts.items() if any(each["files"][path] for path in roles.OWN_FILES)]
-        installed = [] if run.fleet.get("options", {}).get("url") else installed
+        installed = installed if on_hosts or mode not in MEASURING else []
         run.update(phases={"lock": [installed], "operate": [installed]}, outside=[], canaries=[])
     if run.fleet["phases"]["lock"][0]:
         run.update(commit=owner.commit(Path(run.fleet["folder"])))

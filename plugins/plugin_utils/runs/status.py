@@ -76,6 +76,7 @@ def _host(name: str, plan: FleetPlan, facts: Doc, own: Doc, run: Run) -> Doc:
             "health": server["health"] if server else "absent",
             "restarts": server["restarts"] if server else 0,
             "activity": facts.get("activity", {}).get(model) or None,
+            "nodes": server["release"].get("hosts", []) if server else [],
             "action": None if own["paused"] else verb,
             "drift": _why(model, verb, own, facts) if verb else "",
         }

@@ -1,0 +1,125 @@
+"""Asks the hub, or Ollama's library, for a model's files and geometry. Their clients are imported only then."""
+
+import hashlib
+import json
+import re
+from urllib.parse import quote
+
+from ...module_utils.host.ollama import MANIFEST_TYPE
+from ..engines.base import Source
+from ..findings import BadInput
+from ..reading import MAX_BYTES
+from .fleet import HostPlan
+from .lockfile import FilePin, ModelPin
+from .schema import Geometry
+
+TIMEOUT = 30
+
+
+def _head(url: str, count: int, token: str = "") -> bytes:
+    """The start of a file."""
+    import urllib.request
+
+    from ...module_utils.host.blobs import TokenStaysHome
+
+    headers = {"Range": f"bytes=0-{count - 1}"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    opener = urllib.request.build_opener(TokenStaysHome)
+    with opener.open(urllib.request.Request(url, headers=headers), timeout=TIMEOUT) as response:
+        return bytes(response.read(count))
+
+
+def _geometry(url: str, is_gguf: bool, token: str = "") -> Geometry | None:
+    """A model that does not tell is pinned all the same: its fit is then unknown."""
+    from http.client import HTTPException
+
+    from ..fit import geometry
+
+    try:
+        head = _head(url, geometry.GGUF_HEAD_BYTES if is_gguf else MAX_BYTES, token)
+    except (OSError, HTTPException):
+        return None
+    return geometry.from_gguf(head) if is_gguf else geometry.from_config(head)
+
+
+def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan) -> Geometry | None:
+    paths = sorted(file.path for file in pin.files)
+    ggufs = [path for path in paths if path.endswith(".gguf") and not re.search("mmproj|imatrix|mtp-", path)]
+    if not (chosen := "config.json" if "config.json" in paths else next(iter(ggufs), "")):
+        return None
+    url = f"{host.hub}/{source.repository}/resolve/{pin.commit}/{quote(chosen)}"
+    return _geometry(url, chosen in ggufs, host.hub_token)
+
+
+def pin_library_model(source: Source, host: HostPlan) -> ModelPin:
+    """Each layer of Ollama's manifest becomes a file whose name is its place and kind."""
+    from http.client import HTTPException
+    from urllib.request import Request, urlopen
+
+    base, name = f"{host.settings.ollama_registry}/v2/{source.repository}", f"{source.repository}:{source.selector}"
+    try:
+        request = Request(f"{base}/manifests/{quote(source.selector)}", headers={"Accept": MANIFEST_TYPE})
+        with urlopen(request, timeout=TIMEOUT) as response:
+            manifest = json.loads(content := response.read(MAX_BYTES))
+        layers = {"config": manifest["config"]} | {
+            f"{number}.{layer['mediaType'].rpartition('.')[2]}": layer
+            for number, layer in enumerate(manifest["layers"])
+        }
+        files = [
+            FilePin(path=path, size=layer["size"], hash=layer["digest"].removeprefix("sha256:"))
+            for path, layer in layers.items()
+        ]
+        weights = next(file for file in files if file.path.endswith(".model"))
+    except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+        if getattr(error, "code", 0) == 404:
+            raise BadInput(
+                f"Ollama's library has no model {name}. Correct model; a GGUF on the hub is hf.co/ORG/NAME:QUANT."
+            ) from None
+        reason = str(error).partition("\n")[0][:200] or "it has no GGUF weights"
+        raise BadInput(f"cannot pin {name} at {host.settings.ollama_registry}: {reason}. Check the network.") from None
+    geometry = _geometry(f"{base}/blobs/sha256:{weights.hash}", is_gguf=True)
+    return ModelPin(commit=hashlib.sha256(content).hexdigest()[:40], files=files, geometry=geometry)
+
+
+def pin_model(source: Source, host: HostPlan) -> ModelPin:
+    if source.in_library:
+        return pin_library_model(source, host)
+    pin = _pin_on_hub(source, host)
+    pin.geometry = _hub_geometry(source, pin, host)
+    return pin
+
+
+def _pin_on_hub(source: Source, host: HostPlan) -> ModelPin:
+    from huggingface_hub import HfApi, RepoFile, errors
+
+    repository, api = source.repository, HfApi(endpoint=host.hub, token=host.hub_token or False)
+    access = "Accept its licence on the hub, and set HF_TOKEN or sparkfleet_hf_token."
+    try:
+        commit = api.model_info(repository, revision=source.revision, timeout=TIMEOUT).sha
+        entries = [
+            entry
+            for entry in api.list_repo_tree(repository, revision=commit, recursive=True)
+            if isinstance(entry, RepoFile)
+        ]
+        # To a visitor without access, the hub lists a gated model's files with their hashes masked.
+        if any(entry.lfs and "*" in entry.lfs.sha256 for entry in entries):
+            raise BadInput(f"{repository} is gated. {access}")
+        files = [
+            FilePin(path=each.path, size=each.size, hash=each.lfs.sha256 if each.lfs else each.blob_id)
+            for each in entries
+        ]
+        return ModelPin(commit=commit or "", files=files)
+    except BadInput:
+        raise
+    except errors.GatedRepoError:
+        raise BadInput(f"{repository} is gated. {access}") from None
+    except errors.RevisionNotFoundError:
+        raise BadInput(f"{repository} has no revision {source.revision}. Correct revision.") from None
+    except errors.RepositoryNotFoundError:
+        raise BadInput(
+            f"{host.hub} has no model {repository}. Correct model; for a private one, set HF_TOKEN."
+        ) from None
+    except Exception as error:  # the hub client's transport errors differ between its versions
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise BadInput(
+            f"cannot pin {repository} at {host.hub}: {reason}. Check the network, or set HF_ENDPOINT."
+        ) from None
