@@ -13,7 +13,7 @@ from .user import PROGRAMS, UNIT, Host, Lab, execute
 
 # Streams, the first token's ms, ms between pieces, and tokens in a piece.
 TIMINGS = [(4, 200, 20, 1), (4, 200, 40, 4), (256, 500, 25, 1), (256, 500, 40, 4)]
-PROMPT, REPLY, ROUNDS = 128, 64, 5
+PROMPT, REPLY, ROUNDS = 64, 48, 3
 
 
 def _off(ours: float, true: float) -> str:
@@ -39,14 +39,14 @@ def known_timing() -> None:
 
 
 def _ours(lab: Lab, streams: int) -> Any:
-    sizes = ["--prompt-tokens", str(PROMPT), "--output-tokens", str(REPLY), "--requests", str(6 * streams)]
+    sizes = ["--prompt-tokens", str(PROMPT), "--output-tokens", str(REPLY), "--requests", str(4 * streams)]
     return json.loads(lab.cli("bench", "--concurrency", str(streams), *sizes, "--json"))
 
 
 def _theirs(node: Host, streams: int, prompt_tokens: int, seed: int) -> Any:
     words = f"""vllm bench serve --backend openai-chat --base-url http://127.0.0.1:8000 --endpoint /v1/chat/completions
         --model smol --tokenizer {weights.SMOL} --dataset-name random --random-input-len {prompt_tokens} --seed {seed}
-        --random-output-len {REPLY} --ignore-eos --num-prompts {6 * streams} --max-concurrency {streams} --temperature 0
+        --random-output-len {REPLY} --ignore-eos --num-prompts {4 * streams} --max-concurrency {streams} --temperature 0
         --save-result --result-filename /tmp/result.json""".split()
     script = f"OPENAI_API_KEY=$VLLM_API_KEY {shlex.join(words)} >&2 && cat /tmp/result.json"
     return json.loads(node.sh(f"docker exec sparkfleet-smol sh -c {shlex.quote(script)}"))
@@ -104,6 +104,9 @@ def _by_hand(lab: Lab) -> None:
 
 def real_vllm() -> None:
     fleet.up(["cpu"], "vllm")
-    (lab := Lab()).site()
+    lab = Lab()
+    # One thread leaves the other core to the client. Sharing both, vLLM stalls whenever a client wakes.
+    lab.override(env={"OMP_NUM_THREADS": "1"}, args={"dtype": "float32"})
+    lab.site()
     _agreement(lab)
     _by_hand(lab)

@@ -24,7 +24,7 @@ def main() -> None:
     ):
         console.print(Text.assemble(("$ sparkfleet deploy", "bold"), (comment, "dim")))
         # The report alone, without the progress before it.
-        report = Text(output[output.rindex("\nHost ") :].partition("\nTry ")[0].strip() + "\n")
+        report = Text(output[output.rindex("\nHost ") :].partition("\nTry ")[0].replace(f"{ROOT}/", "").strip() + "\n")
         report.highlight_regex(r"FAILED|error:", "bold red")
         report.highlight_regex(r"\d+ passed|is back, and verified", "green")
         console.print(report)

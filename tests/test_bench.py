@@ -46,6 +46,13 @@ def test_tokens_are_counted_from_usage_however_many_a_piece_holds(first, later):
     assert found["total_tok_s"] == 3 * (first + 10 * later) / 2
 
 
+def test_tokens_with_no_text_at_the_end_take_time_too():
+    reply = stream(1, 1, 50)
+    reply.usage, reply.finished = {"completion_tokens": 101}, reply.arrivals[-1] + 1
+    found = load.summary([reply], 1)
+    assert (found["decode_tok_s_p50"], found["itl_ms_p50"]) == pytest.approx((50, 20), rel=0.02)
+
+
 def test_a_reply_in_one_piece_has_no_rate():
     assert load.summary([stream(9, 0, 0)], 1)["decode_tok_s_p50"] is None
     assert [load.percentile([4, 1, 3, 2], rank) for rank in (0, 50, 100)] == [1, 2.5, 4]

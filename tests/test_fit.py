@@ -69,6 +69,7 @@ def test_every_recipe_passes_the_json_schema_and_has_its_facts():
     ("entry", "kind", "fix"),
     [
         (FP8, "rtx-5090", "choose a smaller model"),
+        ({"recipe": "qwen3.6-35b-a3b-fp8"}, "rtx-4090", "34.9 GiB of weights and a KV cache. Choose another, such as"),
         ({**QWEN, "args": {"gpu-memory-utilization": 0.15}}, "dgx-spark", "raise args.gpu-memory-utilization to 0.33"),
         ({**QWEN, "args": {"gpu-memory-utilization": 0.95}}, "dgx-spark", "lower args.gpu-memory-utilization to 0.8"),
         ({"model": "Qwen/Qwen3-32B-AWQ"}, "rtx-4090", "lower args.max-model-len to"),
@@ -76,12 +77,16 @@ def test_every_recipe_passes_the_json_schema_and_has_its_facts():
         ({"engine": "ollama", "model": "qwen3.6:35b", "env": {"OLLAMA_CONTEXT_LENGTH": 262144}}, "rtx-4090", "smaller"),
     ],
 )
-def test_what_cannot_fit_is_an_error_with_its_fix_unless_overruled_or_running(entry, kind, fix):
+def test_what_cannot_fit_is_an_error_with_its_fix_unless_overruled(entry, kind, fix):
     found, findings = fit(entry, hardware=kind)
     assert (found["verdict"], findings.failed) == ("no", True)
     assert fix in findings.text()
     assert not fit({**entry, "allow": "fit"}, hardware=kind)[1].failed
-    assert not fit(entry, hardware=kind, seen=Seen(running=["m"]))[1].failed
+    assert len([each for each in findings.items if each.level == "error"]) == 1
+
+
+def test_what_already_runs_is_not_refused():
+    assert not fit(FP8, hardware="rtx-5090", seen=Seen(running=["m"]))[1].failed
 
 
 @given(st.floats(0.05, 0.8), st.sampled_from([8192, 65536, 262144]), st.sampled_from(["dgx-spark", "rtx-5090"]))

@@ -75,9 +75,9 @@ def _history(request: Doc) -> Doc:
 
 
 def _logs(request: Doc) -> Doc:
-    from . import upkeep
+    from . import survey
 
-    return upkeep.logs(request)
+    return survey.logs(request)
 
 
 def _daemon_json(request: Doc) -> Doc:

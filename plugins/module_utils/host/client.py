@@ -39,6 +39,7 @@ class Reply:
     calls: dict[int, Doc] = field(default_factory=dict)
     usage: Doc = field(default_factory=dict)
     arrivals: list[float] = field(default_factory=list)
+    finished: float = 0
     # Characters in each piece of output.
     lengths: list[int] = field(default_factory=list)
 
@@ -144,6 +145,7 @@ class Endpoint:
                 return
             if event and reply.add(json.loads(event)):
                 reply.arrivals.append(elapsed)
+            reply.finished = reply.finished or (elapsed if reply.finish else 0)
             # Keep-alive lines satisfy the socket, but are not tokens.
             if elapsed - (reply.arrivals[-1] if reply.arrivals else 0) > self.timeout:
                 raise TimeoutError

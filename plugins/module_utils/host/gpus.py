@@ -8,6 +8,7 @@ from . import processes
 from .system import Doc, attempt, read
 
 _FIELDS = "index,uuid,name,driver_version,memory.total,memory.free,temperature.gpu,clocks.sm,clocks.max.sm"
+CDI_FOLDERS = ("/var/run/cdi", "/etc/cdi")
 _MIB = 1 << 20
 
 
@@ -81,3 +82,8 @@ def chosen(found: list[Doc], devices: list[str]) -> list[Doc]:
 
 def loaded_driver() -> str:
     return read("/sys/module/nvidia/version")
+
+
+def cdi_specs() -> dict[str, str]:
+    texts = {str(path): read(path) for folder in CDI_FOLDERS for path in sorted(Path(folder).glob("*"))}
+    return {path: text for path, text in texts.items() if "nvidia.com/gpu" in text}

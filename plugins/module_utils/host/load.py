@@ -43,16 +43,28 @@ def _later_tokens(reply: Reply) -> int:
     return tokens - max(round(tokens * reply.lengths[0] / sum(reply.lengths)), 1)
 
 
+def _decoding_seconds(reply: Reply) -> float:
+    """A reply that is made to go past its end can close with tokens that have no text."""
+    seconds = reply.arrivals[-1] - reply.arrivals[0]
+    has_silent_tail = reply.finished - reply.arrivals[-1] > 2.5 * seconds / (len(reply.arrivals) - 1)
+    return reply.finished - reply.arrivals[0] if has_silent_tail else seconds
+
+
+def _tokens_in_a_piece(reply: Reply) -> float:
+    spoken = _later_tokens(reply) * (reply.arrivals[-1] - reply.arrivals[0]) / _decoding_seconds(reply)
+    return spoken / (len(reply.arrivals) - 1)
+
+
 def summary(replies: list[Reply], seconds: float) -> Doc:
     streamed = [each for each in replies if each.arrivals[-1] > each.arrivals[0] and _later_tokens(each) > 0]
     series = {
         "ttft_ms": [each.arrivals[0] * 1000 for each in replies],
         "itl_ms": [
-            (later - earlier) * 1000 * (len(each.arrivals) - 1) / _later_tokens(each)
+            (later - earlier) * 1000 / _tokens_in_a_piece(each)
             for each in streamed
             for earlier, later in itertools.pairwise(each.arrivals)
         ],
-        "decode_tok_s": [_later_tokens(each) / (each.arrivals[-1] - each.arrivals[0]) for each in streamed],
+        "decode_tok_s": [_later_tokens(each) / _decoding_seconds(each) for each in streamed],
     }
     cached = [(each.usage.get("prompt_tokens_details") or {}).get("cached_tokens") for each in replies]
     return {

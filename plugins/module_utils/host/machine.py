@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import containers, gpus, supervisor, system
+from . import containers, gpus, system
 from .system import Doc, attempt, read
 
 _PACKAGES = re.compile(
@@ -93,7 +93,7 @@ def driver(running: str) -> Doc:
         "run_installer": Path("/usr/bin/nvidia-uninstall").exists(),
         "awaits_reboot": Path("/run/sparkfleet-reboot-needed").exists(),
         # A spec names the driver's libraries by version.
-        "cdi": {path: bool(cards) and cards[0]["driver"] in text for path, text in supervisor.cdi_specs().items()},
+        "cdi": {path: bool(cards) and cards[0]["driver"] in text for path, text in gpus.cdi_specs().items()},
     }
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
-from . import containers, door, memory, ollama, processes, records, system
+from . import containers, door, gpus, memory, ollama, processes, records, system
 from .server import Server, ensure_key
 from .system import Doc, HostError
 from .watchdog import Watchdog
@@ -20,16 +20,10 @@ from .watchdog import Watchdog
 DO_NOT_RESTART, NOT_WANTED = 78, 79
 # After this long in service, earlier failures no longer count against the budget.
 STABLE_SECONDS = 1800
-CDI_FOLDERS = ("/var/run/cdi", "/etc/cdi")
 
 
 class Stopped(BaseException):
     """systemd asked for it."""
-
-
-def cdi_specs() -> dict[str, str]:
-    texts = {str(path): system.read(path) for folder in CDI_FOLDERS for path in sorted(Path(folder).glob("*"))}
-    return {path: text for path, text in texts.items() if "nvidia.com/gpu" in text}
 
 
 def kill(server: Server, why: str) -> None:
@@ -69,7 +63,7 @@ class Supervisor:
         release = self.server.release
         if containers.ask("/version") is None:
             return "Docker does not answer"
-        if release["devices"] and not cdi_specs():
+        if release["devices"] and not gpus.cdi_specs():
             return "there is no CDI spec for the GPU"
         if holder := processes.listeners([release["port"]]).get(release["port"]):
             return f"port {release['port']} is held by {processes.label(holder)}"

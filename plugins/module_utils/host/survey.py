@@ -29,3 +29,13 @@ def deployment(more_units: list[str]) -> Doc:
             for name, each in servers.items()
         },
     }
+
+
+def logs(request: Doc) -> Doc:
+    state = records.state()
+    found = {name: each.log(lines=request["lines"]) for name, each in server.last_good(state).items()}
+    for release_id, entry in state["quarantine"].items():
+        if entry["model"] not in found or request.get("failed"):
+            kept = system.read(system.STATE / "logs" / f"{release_id}.log").splitlines()[-request["lines"] :]
+            found[f"{entry['model']} (failed release {release_id})"] = "\n".join(kept)
+    return {"texts": {name: text for name, text in found.items() if request.get("model", "") in ("", name.split()[0])}}

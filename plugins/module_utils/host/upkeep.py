@@ -129,13 +129,3 @@ def clear(request: Doc, say: Say) -> Doc:
         transaction.Switch({**request, "releases": []}, say).run()
         _sweep([], {request["data_dir"], *(release["data_dir"] for release in _stored())})
         return {"changed": True, "notes": ["servers, images and weights removed"]}
-
-
-def logs(request: Doc) -> Doc:
-    state = records.state()
-    found = {name: each.log(lines=request["lines"]) for name, each in server.last_good(state).items()}
-    for release_id, entry in state["quarantine"].items():
-        if entry["model"] not in found or request.get("failed"):
-            kept = system.read(system.STATE / "logs" / f"{release_id}.log").splitlines()[-request["lines"] :]
-            found[f"{entry['model']} (failed release {release_id})"] = "\n".join(kept)
-    return {"texts": {name: text for name, text in found.items() if request.get("model", "") in ("", name.split()[0])}}

@@ -102,7 +102,12 @@ def recipes(options: argparse.Namespace) -> int:
 
 def _entry(options: argparse.Namespace, catalog: Catalog) -> Doc:
     is_recipe = options.model.lower() in catalog.bundled | catalog.own or not {"/", ":"} & set(options.model)
-    entry: Doc = {"recipe" if is_recipe and not options.engine else "model": options.model, "args": {}, "env": {}}
+    entry: Doc = {
+        "recipe" if is_recipe and not options.engine else "model": options.model,
+        "args": {},
+        "env": {},
+        "allow": ["fit"],
+    }
     entry |= {key: value for key in ("engine", "nodes") if (value := getattr(options, key))}
     entry |= {"gpus": list(range(options.gpus))} if options.gpus else {}
     for setting in options.set:
@@ -130,11 +135,7 @@ def fit(options: argparse.Namespace) -> int:
         host.models[_NAME].argv(lock)  # raises if the files cannot be chosen
         review.review(host, lock, reviewed := Findings())
         found[kind] = host.models[_NAME].estimate
-        findings.items.extend(
-            dataclasses.replace(each, model=None, level="warning")
-            for each in reviewed.items
-            if not each.message.startswith(("it may not fit", "it does not fit"))
-        )
+        findings.items.extend(dataclasses.replace(each, model=None, level="warning") for each in reviewed.items)
     if options.json:
         print(json.dumps({"fit": found, "findings": [dataclasses.asdict(each) for each in findings.items]}, indent=1))
     else:

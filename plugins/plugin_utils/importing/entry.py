@@ -133,6 +133,10 @@ class Converter:
         if url := re.search(r"huggingface\.co/([^/]+/[^/]+)/resolve/[^/]+/([^?]+)", "".join(self.take("model-url"))):
             return f"{url[1]}:{url[2]}"
         repository, file = self.take("hf-repo"), self.take("hf-file")
+        if repository and not {"mmproj", "no-mmproj"} & set(self.flags):
+            self.notes.append(
+                "-hf also fetches a projector, if there is one. For image input, add mmproj: true to args."
+            )
         named = [*repository, *self.before[:1], *self.take("model", "model-from-path")] or self.stray_model()
         if not named:
             raise BadInput("its command names no model. Paste all of its lines.")

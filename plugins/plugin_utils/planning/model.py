@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.host.checks import CHECKS
-from ...module_utils.host.system import Doc
+from ...module_utils.host.system import GIB, Doc, size
 from .. import kit
 from ..engines import ENGINES, Engine
 from ..engines.base import TEMPLATE_PATH, Source
 from ..findings import BadInput, Findings, nearest
 from ..reading import read_text
 from . import arguments, layers
-from .catalog import Catalog
+from .catalog import Catalog, bundled
+from .hardware import record
 from .layers import Merged, Named
 from .lockfile import FilePin, Lock
 from .references import NO_IMAGE, Image
@@ -144,11 +145,6 @@ def _stack(own: list[Named], hardware: str, catalog: Catalog) -> tuple[str, list
     stack = list(own)
     if name := _topmost(own, "recipe"):
         recipe = catalog.recipe(name)
-        if recipe.variants and hardware not in recipe.variants:
-            raise BadInput(
-                f"the recipe {name} has settings for {', '.join(recipe.variants)}, and none for {hardware}. "
-                "Choose another recipe, or give model and args without one."
-            )
         stack = _with_variant(f"recipe {name}", recipe, hardware) + stack
     engines = [re.sub(r"[._-]", "", named.layer.engine) for named in stack if named.layer.engine]
     engine = engines[-1] if engines else "llamacpp" if "gguf" in str(_topmost(stack, "model")).lower() else "vllm"
@@ -159,6 +155,15 @@ def _stack(own: list[Named], hardware: str, catalog: Catalog) -> tuple[str, list
             f"the recipe {name} is for {engines[0]}, whose flags {engine} does not take. Remove one of them."
         )
     return engine, _with_variant(f"{engine} defaults", catalog.defaults(engine), hardware) + stack
+
+
+def _unsuited(name: str, recipe: Recipe, kind: str) -> str:
+    text = f"the recipe {name} has settings for {', '.join(recipe.variants)}, and none for {kind}"
+    if recipe.size and 0 < (gib := record(kind)["gib"]) < recipe.size / GIB + 2:
+        text += f", whose {gib:g} GiB of memory do not fit its {size(recipe.size)} of weights and a KV cache"
+    kin = [other for other, each in bundled().items() if other[:9] == name.lower()[:9] and kind in each["variants"]]
+    advice = f"Choose another, such as {' or '.join(kin[:3])}" if kin else "Choose another from `sparkfleet recipes`"
+    return f"{text}. {advice}; or try it with args of your own and allow: [fit]."
 
 
 def _check_problems(merged: Merged) -> list[str]:
@@ -204,5 +209,8 @@ def plan_model(
         return None
     source = replace(source, revision=merged.values.get("revision", "main"))
     recipe = catalog.recipe(chosen) if (chosen := _topmost(own, "recipe")) else None
+    if recipe and recipe.variants and hardware not in recipe.variants and "fit" not in merged.allowed:
+        findings.error(f"sparkfleet_models.{name}: {_unsuited(chosen, recipe, hardware)}")
+        merged.allowed.add("fit")  # its budget is still drawn, with no second message
     files = {} if template is None else {TEMPLATE_PATH: template}
     return ModelPlan(name, engine, merged, image, source, files, recipe=recipe)
