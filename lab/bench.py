@@ -124,7 +124,13 @@ def planning() -> None:
     )
 
 
-ON_THE_LAB = {"outage": outage, "1": one_host, "4": four_hosts, "16": sixteen_hosts, "vllm": bench_load.real_vllm}
+ON_THE_LAB = {
+    "outage": outage,
+    "1": one_host,
+    "4": four_hosts,
+    "16": sixteen_hosts,
+}
+ON_THE_LAB |= {"vllm": bench_load.agreement, "by-hand": bench_load.by_hand}
 PARTS = {"plan": planning, "gateway": bench_gateway.main, "load": bench_load.known_timing, **ON_THE_LAB}
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from . import fleet, weights
-from .common import SOURCE, wait_for
+from .common import SOURCE, LabError, wait_for
 from .user import PROGRAMS, UNIT, Host, Lab, execute
 
 # Streams, the first token's ms, ms between pieces, and tokens in a piece.
@@ -52,7 +52,8 @@ def _theirs(node: Host, streams: int, prompt_tokens: int, seed: int) -> Any:
     return json.loads(node.sh(f"docker exec sparkfleet-smol sh -c {shlex.quote(script)}"))
 
 
-def _agreement(lab: Lab) -> None:
+def agreement() -> None:
+    lab = _deployed()
     # Their length leaves out what SmolLM2's chat template adds.
     node, template = lab.hosts[0], 30
     for streams in (1, 4):
@@ -79,12 +80,12 @@ def _rate(node: Host) -> float:
     return float(node.sh(f"python3 -c {shlex.quote(script)}"))
 
 
-def _by_hand(lab: Lab) -> None:
-    node = lab.hosts[0]
+def by_hand() -> None:
+    node = _deployed().hosts[0]
     running = node.container()
     mounts = [f"--volume={each['Source']}:{each['Destination']}" for each in running["Mounts"]]
     node.write("/root/env", "\n".join(running["Config"]["Env"]))
-    options = ["-d", "--rm", "--name=by-hand", "--network=host", "--ipc=host", "--env-file=/root/env", *mounts]
+    options = ["-d", "--name=by-hand", "--network=host", "--shm-size=16g", "--env-file=/root/env", *mounts]
     plain = shlex.join(["docker", "run", *options, running["Image"], *running["Config"]["Cmd"]])
     ways = {"kit": (f"systemctl start {UNIT}", f"systemctl stop {UNIT}"), "hand": (plain, "docker rm -f by-hand")}
     rates: dict[str, list[float]] = {"kit": [], "hand": []}
@@ -93,7 +94,12 @@ def _by_hand(lab: Lab) -> None:
         # In the order ABBA, so that a drift favours neither.
         start, stop = ways[way := "kit" if at % 4 in (0, 3) else "hand"]
         node.sh(start)
-        wait_for("vLLM", node.answer, 600)
+        try:
+            wait_for("vLLM", node.answer, 150)
+        except LabError as error:
+            raise LabError(
+                f"{error}, started by {way}:\n{node.sh('docker logs --tail 30 by-hand 2>&1; true')}"
+            ) from None
         rates[way].append(_rate(node))
         node.sh(stop)
     noise = 2 * sum((stdev(each) / fmean(each)) ** 2 / ROUNDS for each in rates.values()) ** 0.5
@@ -102,11 +108,10 @@ def _by_hand(lab: Lab) -> None:
     )
 
 
-def real_vllm() -> None:
+def _deployed() -> Lab:
     fleet.up(["cpu"], "vllm")
     lab = Lab()
     # One thread leaves the other core to the client. Sharing both, vLLM stalls whenever a client wakes.
     lab.override(env={"OMP_NUM_THREADS": "1"}, args={"dtype": "float32"})
     lab.site()
-    _agreement(lab)
-    _by_hand(lab)
+    return lab

@@ -43,5 +43,8 @@
 
     # The plan comes here only if what is installed will not do, so this is no standing upgrade.
     - name: Install packages  # noqa: package-latest
-      ansible.builtin.apt: {name: "{{ steps.packages }}", state: latest, lock_timeout: 600,
-        install_recommends: "{{ steps.recommends | default(omit) }}"}
+      ansible.builtin.apt:
+        name: "{{ steps.packages }}"
+        state: latest
+        lock_timeout: 600
+        install_recommends: "{{ steps.recommends | default(omit) }}"
