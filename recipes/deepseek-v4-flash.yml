@@ -3,8 +3,8 @@
 format: 1
 description: DeepSeek V4 Flash on two Sparks, on a community image.
 source: >-
-  models/deepseek-ai/DeepSeek-V4-Flash.yaml in vllm-project/recipes at 8959cf6. The context is ours: longer prompts
-  have reset Sparks (issue 97 of NVIDIA/dgx-spark-playbooks).
+  models/deepseek-ai/DeepSeek-V4-Flash.yaml in vllm-project/recipes at 8959cf6, with a share of 0.8 for its 0.85 and a
+  shorter context: longer prompts have reset Sparks (issue 97 of NVIDIA/dgx-spark-playbooks).
 engine: vllm
 image: eugr/spark-vllm-b12x:latest
 min_version: 0.25.0
@@ -31,7 +31,7 @@ checks: {tools: warn}
 variants:
   dgx-spark:
     args:
-      gpu-memory-utilization: 0.85
+      gpu-memory-utilization: 0.8
       load-format: instanttensor
       moe-backend: b12x
       linear-backend: b12x

@@ -52,9 +52,9 @@ def test_every_recipe_fits_each_gpu_that_it_claims_with_no_known_trap():
     for name, kind in CLAIMS:
         estimated, findings = fit({"recipe": name}, hardware=kind, hosts=catalog.bundled()[name].get("nodes", 1))
         if findings.items or estimated["verdict"] != ("fits" if hardware.record(kind)["gib"] else "unknown"):
-            found[name] = (estimated["verdict"], findings.failed)
-    # Its source's share is above what is safe, and it needs that share.
-    assert found == {"deepseek-v4-flash": ("tight", False)}
+            found[name] = (estimated["verdict"], findings.items)
+    # There is no formula for its cache.
+    assert found == {"deepseek-v4-flash": ("unknown", [])}
 
 
 def test_every_recipe_passes_the_json_schema_and_has_its_facts():
@@ -83,6 +83,11 @@ def test_what_cannot_fit_is_an_error_with_its_fix_unless_overruled(entry, kind, 
     assert fix in findings.text()
     assert not fit({**entry, "allow": "fit"}, hardware=kind)[1].failed
     assert len([each for each in findings.items if each.level == "error"]) == 1
+
+
+def test_a_high_share_on_a_spark_gets_one_warning():
+    found, findings = fit({**QWEN, "args": {"gpu-memory-utilization": 0.9}})
+    assert (found["verdict"], [each.level for each in findings.items]) == ("tight", ["warning"])
 
 
 def test_what_already_runs_is_not_refused():

@@ -59,9 +59,9 @@ class Findings:
         return "\n".join(lines)
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], otherwise: str = "See docs/variables.md.") -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {close[0]}?"
-    return f"Use one of: {', '.join(names)}." if len(names) <= 20 else "See docs/variables.md."
+    return f"Use one of: {', '.join(names)}." if len(names) <= 20 else otherwise

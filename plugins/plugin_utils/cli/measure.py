@@ -110,7 +110,7 @@ def compare(options: argparse.Namespace) -> int:
 
 def tune(options: argparse.Namespace) -> int:
     given = json.dumps(_given(options, kinds.Tune))
-    _say(f"{options.model} on {options.host} takes no requests until this ends. After Ctrl-C the host puts it back.")
+    _say("A server takes no requests while it is tuned. After Ctrl-C, its host puts the original back.")
     return playbooks.launch("tune", options, limit=options.host, plan_options=given)[0]
 
 

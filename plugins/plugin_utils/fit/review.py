@@ -147,7 +147,9 @@ def _document(found: Estimate, load: Workload, gpu: Gpu, others: float) -> Doc:
 def _complain(model: ModelPlan, found: Estimate, is_counted: bool, findings: Findings) -> None:
     text = f"{found.why}. In sparkfleet_models.{model.name}, {found.fix}."
     text += "" if is_counted else " If the host has several GPUs, list them in gpus."
-    if found.verdict == "tight":
+    # The trap memory-share has said so.
+    is_said = found.fix == f"lower args.{SHARE} to 0.8" and model.merged.args.get(SHARE, 0) > 0.8
+    if found.verdict == "tight" and not is_said:
         findings.warn(f"it may not fit: {text}")
     elif found.verdict == "no" and found.spills:
         findings.warn(f"it does not fit the GPU, and will run slowly from system memory: {text}")

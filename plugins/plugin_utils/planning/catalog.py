@@ -56,7 +56,8 @@ class Catalog:
             return _recipe(parse_yaml(read_text(path), str(path)), str(path))
         if name not in self.lock.recipes:
             if name not in self.bundled:
-                raise BadInput(f"there is no recipe {name}. {nearest(name, self.own | self.bundled)}")
+                advice = nearest(name, self.own | self.bundled, "`sparkfleet recipes` lists them.")
+                raise BadInput(f"there is no recipe {name}. {advice}")
             self.lock.recipes[name] = parse_yaml(read_text(self.bundled[name]), name)
         return _recipe(self.lock.recipes[name], f"the recipe {name} in the lock file")
 
