@@ -114,5 +114,5 @@ def render(host: str, asked: Doc, result: Doc) -> str:
     if not best:
         return "\n\n".join([*parts, "No setting was better by more than the noise."])
     lines = "".join(f"\n      {flag}: {json.dumps(value)}" for flag, value in best[0].items())
-    advice = f"For {best[1]:.0%} more tokens a second (noise {best[2]:.0%}), add this to the variables of {host}, and run site.yml:"
+    advice = f"For {best[1]:.0%} more tokens a second (noise {best[2]:.0%}), add this for {host}:"
     return "\n\n".join([*parts, advice, f"sparkfleet_overrides:\n  {json.dumps(name)}:\n    args:{lines}"])
