@@ -1,5 +1,6 @@
 """bench, tune, an upgrade's gate, selftest and the live view, with real llama.cpp."""
 
+import itertools
 import json
 import os
 import signal
@@ -102,6 +103,7 @@ def test_the_live_view_shows_a_server_going_down(lab, node):
         assert any("healthy" in line for line in run.stdout)
         node.sh("systemctl stop sparkfleet-server@smol")
         assert any("DOWN" in line for line in run.stdout)
+        assert not any("the fleet is not" in line for line in itertools.islice(run.stdout, 8))
     finally:
         os.killpg(run.pid, signal.SIGINT)
     assert "Traceback" not in run.communicate()[0]

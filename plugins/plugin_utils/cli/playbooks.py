@@ -134,7 +134,8 @@ def launch(name: str, options: argparse.Namespace, output: int | None = None, **
         }
         program = str(sibling) if sibling.exists() else "ansible-playbook"
         command = [program, str(playbook), "-e", f"@{scratch}/variables.yml", *_arguments(options)]
-        status = subprocess.call(command, env=environment, stdout=output)
+        errors = output if getattr(options, "watch", None) else None  # they would tear the live view
+        status = subprocess.call(command, env=environment, stdout=output, stderr=errors)
         outcome = json.loads(told.read_text()) if told.exists() else {}
     # Ansible gives 2 for a failed host, 4 for a lost one, and 1 for what it could not read.
     return 0 if status == 0 else 2 if outcome.get("bad_input") or status in (1, 5) else 1, outcome
