@@ -79,6 +79,11 @@ def _chosen(model: ModelPlan) -> list[str]:
     return [] if "all" in gpus else list(dict.fromkeys(gpus))
 
 
+def _cards(model: ModelPlan) -> list[str]:
+    """A model with no `gpus` is counted on the first card."""
+    return _chosen(model) or ["0"]
+
+
 def gpu_count(host: HostPlan, model: ModelPlan, seen: Seen) -> int | None:
     """None if nobody has looked."""
     if hardware.record(host.hardware)["unified"]:
@@ -109,10 +114,9 @@ def _alone(model: ModelPlan, load: Workload, gpu: Gpu) -> Estimate:
 
 
 def _together(host: HostPlan, estimates: dict[str, tuple[Estimate, Gpu]]) -> None:
-    """Models with no `gpus` are all counted on the first card."""
     pools: dict[str, list[str]] = {}
     for name, (_, gpu) in estimates.items():
-        for card in ["0"] if gpu.unified else _chosen(host.models[name]) or ["0"]:
+        for card in ["0"] if gpu.unified else _cards(host.models[name]):
             pools.setdefault(card, []).append(name)
     for names in [names for names in pools.values() if len(names) > 1]:
         sharing, gpu = [estimates[name][0] for name in names], estimates[names[0]][1]
@@ -180,4 +184,4 @@ def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = N
 
 
 def _share_a_card(one: ModelPlan, other: ModelPlan) -> bool:
-    return bool(set(_chosen(one) or ["0"]) & set(_chosen(other) or ["0"]))
+    return bool(set(_cards(one)) & set(_cards(other)))

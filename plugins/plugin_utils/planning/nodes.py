@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...module_utils.host.members import MASTER_PORT
 from ..findings import Findings
 from .model import Members, ModelPlan
+from .schema import Link
 
 if TYPE_CHECKING:
     from .fleet import HostPlan
@@ -68,7 +69,7 @@ def _problem(name: str, hosts: list[HostPlan], addresses: list[str]) -> str:
     interfaces = [ipaddress.ip_interface(each) for each in addresses]
     if len({each.ip for each in interfaces}) < count or len({each.network for each in interfaces}) > 1:
         return f"sparkfleet_link.addresses of {names} must each start with its own address in one subnet."
-    if len({host.settings.link.mtu if host.settings.link else 9000 for host in hosts}) > 1:
+    if len({(host.settings.link or Link()).mtu for host in hosts}) > 1:
         return f"sparkfleet_link.mtu must be the same on {names}."
     return ""
 

@@ -1,229 +1,43 @@
-"""What users may write. The variable reference and the roles' argument specs are generated from this."""
+"""A host's variables, and the messages for bad ones. The variable reference and argument specs come from this."""
 
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
-from ..findings import BadInput, nearest
-from ..reading import parse_json
+from ..findings import nearest
+from .entry import Check, Entry, Geometry, Layer, Published, Timeouts, Watchdog
+from .entry import Recipe as Recipe
+from .values import NAME_PATTERN as NAME_PATTERN
+from .values import NAME_RULE as NAME_RULE
+from .values import (
+    Address,
+    Folder,
+    Line,
+    Lower,
+    Many,
+    Map,
+    Name,
+    Part,
+    Seconds,
+    Secret,
+    Strict,
+    Token,
+    Url,
+    Whole,
+    Word,
+    as_mapping,
+    as_section,
+    shaped,
+)
+from .values import Gpu as Gpu
+from .values import Vaulted as Vaulted
 
 PREFIX = "sparkfleet_"
-
-
-class Vaulted(str):
-    """Text that came out of Ansible Vault."""
-
-
-def _unpack(value: Any) -> Any:
-    """An INI file or -e gives a mapping or a list as JSON text."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return parse_json(value)
-        except BadInput as error:
-            raise ValueError(str(error)) from None
-    return value
-
-
-def _mapping(value: Any) -> Any:
-    value = _unpack({} if value is None else value)
-    return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value
-
-
-def _section(value: Any) -> Any:
-    value = _mapping(value)
-    return {key.replace("-", "_"): item for key, item in value.items()} if isinstance(value, dict) else value
-
-
-def _list(value: Any) -> Any:
-    value = _unpack(value)
-    if isinstance(value, str):
-        return [word.strip() for word in value.split(",") if word.strip()]
-    return [value] if isinstance(value, int) else value
-
-
-def _line(value: Any) -> str:
-    if not isinstance(value, str | int | float):
-        raise ValueError("must be text or a number.")
-    text = value if isinstance(value, str) else str(value).lower()
-    if re.search(r"[\0\r\n]", text):
-        raise ValueError("must be a single line.")
-    return text
-
-
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not true or false.")
-    return value
-
-
-def _shaped(pattern: str, fix: str) -> Any:
-    def check(value: Any) -> str:
-        if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise ValueError(fix)
-        if not re.fullmatch(pattern, text := str(value).strip()):
-            raise ValueError(fix)
-        return text
-
-    return PlainValidator(check, json_schema_input_type=str)
-
-
-def _check(value: Any) -> Any:
-    value = _unpack(value)
-    if value is None or isinstance(value, bool):
-        return {"level": "fail" if value else "off"}
-    return {"level": value} if isinstance(value, str) else value
-
-
-T = TypeVar("T")
-Map = Annotated[dict[str, T], BeforeValidator(_mapping)]
-Many = Annotated[list[T], BeforeValidator(_list)]
-Part = Annotated[T, BeforeValidator(_section)]
-Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Line = Annotated[str, PlainValidator(_line, json_schema_input_type=str)]
-Whole = Annotated[int, BeforeValidator(_not_bool)]
-Seconds = Annotated[float, BeforeValidator(_not_bool), Field(ge=0, le=86400)]
-NAME_PATTERN = r"[A-Za-z0-9][\w.:/@+-]{0,127}"
-NAME_RULE = "must start with a letter or digit, and have at most 128 letters, digits and . _ - : / @ +"
-Name = Annotated[str, _shaped(NAME_PATTERN, NAME_RULE)]
-Word = Annotated[str, _shaped(r"[^\s\0]+", "must be one word of text.")]
-Token = Annotated[str, _shaped(r"[!-~]*", "must be printable ASCII with no spaces.")]
-Folder = Annotated[str, _shaped(r"/[^\0\n]+", "must be an absolute path on the host; ~ and $HOME are not expanded.")]
-Url = Annotated[
-    str,
-    _shaped(r"https?://[\w.:\[\]-]+(/[\w./~%+$()-]*)?", "must be an http:// or https:// URL with no login in it."),
-    AfterValidator(lambda url: url.rstrip("/")),
-]
-Address = Annotated[str, _shaped(r"[A-Za-z0-9][A-Za-z0-9_.-]*|[0-9A-Fa-f:]+", "must be a host's name or IP address.")]
-Secret = Annotated[str, _shaped(r"[!-~]+", "must be printable ASCII with no spaces, and not empty.")]
-Gpu = Annotated[str, _shaped(r"all|\d+|GPU-[0-9a-f-]+", "must be all, a GPU's number or its UUID.")]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True, protected_namespaces=(), allow_inf_nan=False)
-
-
-class Check(Strict):
-    level: Annotated[
-        Literal["fail", "warn", "off"], BeforeValidator(lambda value: "off" if value is False else value)
-    ] = Field("fail", description="What a failure of this check does to the release.")
-    advice: str | None = Field(None, description="Shown when the check fails.")
-    prompt: str | None = Field(None, description="For a check of your own: the question.")
-    expect: Line | None = Field(None, description="For a check of your own: text in the answer, in any letter case.")
-    min_ratio: float | None = Field(None, ge=0, le=1, description="For `speed`: the share of the last good rate.")
-
-
-class Timeouts(Strict):
-    start: Seconds = Field(1800, gt=0, description="Seconds that the engine may take to answer after its start.")
-    request: Seconds = Field(180, gt=0, description="Seconds of silence after which a check has stalled.")
-    memory: Seconds = Field(300, description="Seconds to wait for memory and the port before a start.")
-    drain: Seconds = Field(30, description="Seconds to wait for open requests before a stop.")
-    finish: Seconds = Field(600, description="Seconds before that, for requests through the front door to end.")
-    stop: Seconds = Field(30, le=240, description="Seconds between SIGTERM and SIGKILL.")
-
-
-class Watchdog(Strict):
-    interval_seconds: Seconds = Field(30, gt=0, description="Time between looks at the server.")
-    stall_seconds: Seconds = Field(300, description="Time with no token after which it is restarted; 0 for never.")
-    restarts: Whole = Field(
-        3, ge=0, description="Restarts before it stays stopped. Half an hour's service renews them."
-    )
-
-
-class Geometry(Strict):
-    """What decides the size of a model's KV cache."""
-
-    layers: Whole = Field(ge=0, le=10_000, description="Layers with full attention.")
-    kv_heads: Whole = Field(ge=1, le=10_000, description="Their key/value heads.")
-    head_dim: Whole = Field(ge=1, le=100_000, description="The size of one head.")
-    context: Whole = Field(ge=1, le=1 << 32, description="The longest context that the model was made for.")
-    latent: bool = Field(False, description="One compressed vector stands for both key and value (MLA).")
-    window: Whole = Field(0, ge=0, le=1 << 32, description="Tokens that a sliding-window layer keeps.")
-    window_values: Whole = Field(0, ge=0, le=1 << 32, description="Values for one token, over all such layers.")
-    state_bytes: Whole = Field(0, ge=0, le=1 << 40, description="Linear attention's state for one sequence.")
-    cache_bits: Literal[8, 16] = Field(16, description="The cache's precision if the arguments name none.")
-    float32: bool = Field(False, description="The files hold 32-bit weights, which load at half their size.")
-    active_share: float = Field(1, gt=0, le=1, description="The share of the weights that one token reads.")
-
-
-class Published(Strict):
-    tok_s: float = Field(gt=0)
-    source: str
-
-
-def _nodes(value: Any) -> int | list[str]:
-    value = _unpack(value)
-    if isinstance(value, int | str) and re.fullmatch(r"[1-9]\d?", str(value)):
-        return int(value)
-    names = _list(value)
-    if isinstance(names, list) and names and all(isinstance(name, str) for name in names):
-        return list(dict.fromkeys(names))
-    raise ValueError("must be a number of hosts below 100, or a list of their names.")
-
-
-Nodes = Annotated[int | list[str], PlainValidator(_nodes, json_schema_input_type=int | list[str])]
-Mount = Annotated[
-    str,
-    _shaped(r"/[^\0\n:]+(:/[^\0\n:]+)?", "must be /PATH or /PATH:/IN/CONTAINER; ~ and $HOME are not expanded."),
-]
-Bytes = Annotated[Whole, Field(ge=1, le=1 << 50)]
-
-
-class Layer(Strict):
-    engine: Annotated[str, Lower] | None = Field(
-        None, description="`vllm`, `llamacpp` (the default for a GGUF), `ollama`, `atlas` or `external`."
-    )
-    image: Word | None = Field(None, description="The engine's image, by tag or digest. The lock file pins a tag.")
-    model: Line | None = Field(
-        None,
-        description="A Hugging Face id, or an absolute path on the host. For GGUF: `ORG/NAME:QUANT` or "
-        "`ORG/NAME:FILE.gguf`. For Ollama also a name in its library, such as `qwen3.6:35b`.",
-    )
-    revision: Word | None = Field(None, description="A branch, tag or commit of the model. The lock file pins it.")
-    aliases: Many[Name] | None = Field(None, description="Further names that the server answers to.")
-    port: Whole | None = Field(None, ge=1, le=65535, description="On loopback. 8000 for a host's only model.")
-    gpus: Many[Gpu] | None = Field(None, description="GPU numbers or UUIDs. All of them by default.")
-    args: Map[Any] = Field({}, description="The engine's flags; see [Models](models.md#arguments).")
-    env: Map[Line | None] = Field({}, description="The engine's environment. `null` removes a variable.")
-    chat_template: Line | None = Field(None, description="A template file, relative to the fleet folder.")
-    thinking: bool | None = Field(None, description="`false` makes a thinking model answer directly.")
-    task: Literal["chat", "completion", "embedding"] | None = Field(
-        None, description="What the model does, which chooses its checks. `chat` by default."
-    )
-    checks: Map[Annotated[Check, BeforeValidator(_section), BeforeValidator(_check)]] = Field(
-        {}, description="Each check's name with `fail`, `warn`, `off` or its settings."
-    )
-    timeouts: Part[Timeouts] | None = Field(None, description="See below.")
-    watchdog: Part[Watchdog] | None = Field(None, description="See below.")
-    mounts: Many[Mount] | None = Field(None, description="Paths on the host that the engine may read.")
-    nodes: Nodes | None = Field(
-        None, description="For [one model on several hosts](pairs.md): how many, or their names, the leader first."
-    )
-    allow: Many[Word] | None = Field(None, description="Overrules `fit`, or [known traps](fit.md#known-traps) by name.")
-    size: Bytes | None = Field(None, description="Bytes of weights, for the estimate until the lock file has them.")
-    draft_size: Bytes | None = Field(None, description="The same for a draft model.")
-    geometry: Part[Geometry] | None = Field(None, description="See below. By default from the model's own files.")
-
-
-class Entry(Layer):
-    recipe: Word | None = Field(None, description="A bundled recipe, or one of your own.")
-
-
-class Recipe(Layer):
-    format: Literal[1, "1"] = 1
-    description: str = Field("", description="One line for `sparkfleet recipes`.")
-    source: str = Field("", description="Where the settings come from.")
-    min_version: Annotated[str, _shaped(r"b?\d+(\.\d+)*", "must be a version, such as 0.24.0 or b9222.")] | None = (
-        Field(None, description="The oldest engine that runs it.")
-    )
-    published: Map[Part[Published]] = Field({}, description="For each hardware: someone's `tok_s`, and its `source`.")
-    variants: Map[Part[Layer]] = Field({}, description="Changes for each hardware that it fits.")
-
-
 Cidr = Annotated[
     str,
-    _shaped(
+    shaped(
         r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)/([89]|[12]\d|30)",
         "must be an IPv4 address with its prefix, such as 192.168.100.10/24.",
     ),
@@ -231,7 +45,7 @@ Cidr = Annotated[
 
 
 class Link(Strict):
-    interfaces: Many[Annotated[str, _shaped(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "must be an interface's name.")]] = (
+    interfaces: Many[Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "must be an interface's name.")]] = (
         Field([], description="By default those with RDMA and a cable.")
     )
     addresses: Many[Cidr] = Field(
@@ -263,14 +77,14 @@ class Key(Strict):
 
 
 def _key(value: Any) -> Any:
-    value = _section(value)
+    value = as_section(value)
     return value if isinstance(value, dict | list) else {"key": value}
 
 
 class Program(Strict):
     url: Url | None = Field(None, description="Where the host downloads it.")
     file: Line | None = Field(None, description="Or a file, relative to the fleet folder.")
-    sha256: Annotated[str, _shaped(r"[0-9a-fA-F]{64}", "must be the 64 digits that sha256sum prints.")] = Field(
+    sha256: Annotated[str, shaped(r"[0-9a-fA-F]{64}", "must be the 64 digits that sha256sum prints.")] = Field(
         description="Its checksum."
     )
 
@@ -281,7 +95,7 @@ class Tokios(Strict):
     program: Map[Part[Program]] = Field({}, description="The connector's program, under `amd64` or `arm64`.")
     pairing_code: Secret | None = Field(None, description="In place of those three: a code for the vendor's installer.")
     installer_url: Url = Field("https://tokios.com/downloads/install/linux", description="That installer.")
-    server_url: Annotated[str, _shaped(r"wss?://\S+", "must be a wss:// URL.")] | None = Field(
+    server_url: Annotated[str, shaped(r"wss?://\S+", "must be a wss:// URL.")] | None = Field(
         None, description="For a Tokios gateway of your own."
     )
     concurrency: Whole | None = Field(None, ge=1, description="By default twice the engines' slots, and at least 8.")
@@ -296,25 +110,23 @@ class Tokios(Strict):
 class Tunnel(Strict):
     relay: Word = Field(description="The relay's name in the inventory.")
     port: Whole = Field(4000, ge=1024, le=65535, description="The relay's port for clients. One for each tunnel.")
-    listen: Annotated[str, _shaped(r"\d{1,3}(\.\d{1,3}){3}", "must be an IPv4 address of the relay.")] = Field(
+    listen: Annotated[str, shaped(r"\d{1,3}(\.\d{1,3}){3}", "must be an IPv4 address of the relay.")] = Field(
         "0.0.0.0", description="The relay's address for clients; `127.0.0.1` behind a web server of yours."
     )
 
 
-Schedule = Annotated[str, _shaped(r"[\w*][\w *:,./~-]*", "must be a systemd calendar event, such as 'Mon 03:00'.")]
+Schedule = Annotated[str, shaped(r"[\w*][\w *:,./~-]*", "must be a systemd calendar event, such as 'Mon 03:00'.")]
 
 
 class GitOps(Strict):
     repository: Annotated[
         str,
-        _shaped(
+        shaped(
             r"(?!https?://[^/]*@)[\w/][^\s\0]*", "must be a Git URL with no login in it. For a private one, use SSH."
         ),
     ] = Field(description="The fleet repository.")
-    branch: Annotated[str, _shaped(r"\w[\w./-]*", "must be a branch's name.")] = Field(
-        "main", description="Its branch."
-    )
-    inventory: Annotated[str, _shaped(r"\w[\w ./-]*", "must be a path within the repository.")] = Field(
+    branch: Annotated[str, shaped(r"\w[\w./-]*", "must be a branch's name.")] = Field("main", description="Its branch.")
+    inventory: Annotated[str, shaped(r"\w[\w ./-]*", "must be a path within the repository.")] = Field(
         "inventory", description="The inventory's path within it."
     )
     interval_seconds: Whole = Field(60, ge=1, description="The pause between looks at the repository and the fleet.")
@@ -323,14 +135,14 @@ class GitOps(Strict):
         [], description="Public SSH or PGP keys. If there are any, one must have signed a commit."
     )
     vault_password_file: Line | None = Field(None, description="A file on your machine, which is copied there.")
-    webhook: Annotated[str, _shaped(r"https?://[!-~]+", "must be an http:// or https:// URL.")] | None = Field(
+    webhook: Annotated[str, shaped(r"https?://[!-~]+", "must be an http:// or https:// URL.")] | None = Field(
         None, description="Gets each result as JSON. Keep it in Ansible Vault."
     )
     upgrade_schedule: Schedule | None = Field(None, description="When to try the newest images, such as `Mon 03:00`.")
     pip_options: Many[Word] = Field([], description="For installing sparkfleet's libraries, such as `--index-url=...`.")
 
 
-Keys = Annotated[dict[Name, Annotated[Key, BeforeValidator(_key)]], BeforeValidator(_mapping)]
+Keys = Annotated[dict[Name, Annotated[Key, BeforeValidator(_key)]], BeforeValidator(as_mapping)]
 
 
 def _for(role: str, default: Any, description: str, **limits: Any) -> Any:
@@ -344,7 +156,7 @@ class Settings(Strict):
     models: Map[Any] = _for("serve", {}, "The host's models: each name that clients ask for, with its entry.")
     overrides: Map[Any] = _for("serve", {}, "Changes to entries, merged key by key.")
     api_key: Token | None = _for("serve", None, "The engines' key. Made on the host if not given.")
-    batch_size: Annotated[str, _shaped(r"[1-9]\d*%?", "must be a number of hosts, or a share such as 25%.")] = _for(
+    batch_size: Annotated[str, shaped(r"[1-9]\d*%?", "must be a number of hosts, or a share such as 25%.")] = _for(
         "serve", "25%", "How many replicas of a model switch together after its canaries: a number or a share."
     )
     soak_seconds: Seconds = _for("serve", 0, "How long a canary must keep serving before the others follow.")
@@ -363,7 +175,7 @@ class Settings(Strict):
     prometheus_port: Whole = _for("metrics", 9090, "Prometheus's port on the monitor's loopback.", ge=1, le=65535)
     scrape_seconds: Whole = _for("metrics", 15, "The time between scrapes.", ge=2, le=60)
     retention_days: Whole = _for("metrics", 30, "How long Prometheus keeps what it has read.", ge=1)
-    alertmanager: Annotated[str, _shaped(r"[\w.-]+:\d{1,5}", "must be HOST:PORT.")] | None = _for(
+    alertmanager: Annotated[str, shaped(r"[\w.-]+:\d{1,5}", "must be HOST:PORT.")] | None = _for(
         "metrics", None, "An Alertmanager of yours, as `HOST:PORT`."
     )
 
@@ -470,7 +282,7 @@ def _explain(error: Any, kind: type[Strict], prefix: str) -> str:
 def salvage(kind: type[S], given: Any, prefix: str, complain: Callable[[str], None]) -> S:
     """Complain of every bad key, and return the rest so that it can be checked further."""
     try:
-        given = _section(given)
+        given = as_section(given)
         return kind.model_validate(given)
     except ValidationError as errors:
         for error in errors.errors():
