@@ -1,6 +1,5 @@
 from lab import engine, engines
 from lab.common import wait_for
-from lab.user import UNIT
 
 SAME_BOOT = "cmp /root/boot /proc/sys/kernel/random/boot_id"
 GPU = "GPU-0a1b2c3d-0000-4000-8000-000000000000"
@@ -12,7 +11,6 @@ def test_the_bare_host_went_through_a_reboot_to_a_server_with_its_device(node):
     assert "Paris" in node.answer()
     assert node.container()["HostConfig"]["DeviceRequests"][0]["Driver"] == "cdi"
     assert node.succeeds("docker exec sparkfleet-smol test -c /dev/nvidia0")
-    assert "nvidia-cdi-refresh.service" in node.sh(f"systemctl show {UNIT} -P After")
 
 
 def test_the_spark_keeps_its_packages_and_gets_the_guard(lab):

@@ -11,7 +11,7 @@ from ..findings import Findings
 from ..planning.schema import Settings
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-SYSTEMS = {("ubuntu", "22.04"), ("ubuntu", "24.04"), ("debian", "12"), ("debian", "13")}
+SYSTEMS = {"ubuntu": ("22.04", "24.04", "26.04"), "debian": ("12", "13", "14", "forky")}
 UNITS = "/etc/systemd/system"
 DGX_UPDATE = (
     "Update the whole system in the DGX Dashboard, or with `sudo apt update && sudo apt dist-upgrade` and a reboot."
@@ -49,6 +49,11 @@ class Situation:
         return self.facts["os"]
 
     @property
+    def os_release(self) -> str:
+        """The system's version or, as Debian gives none before it is released, its codename."""
+        return str(self.os["version"] or self.os["codename"])
+
+    @property
     def architecture(self) -> str:
         return ARCHITECTURES.get(self.os["machine"]) or self.os["machine"]
 
@@ -68,10 +73,10 @@ class Situation:
                 "Or set sparkfleet_allow_dgx_packages: true."
             )
             return False
-        if (self.os["id"], self.os["version"]) not in SYSTEMS:
+        if self.os_release not in SYSTEMS.get(self.os["id"], ()):
             self.findings.error(
-                f"{what}, and sparkfleet cannot install it on {self.os['id']} {self.os['version']}. "
-                "It supports Ubuntu 22.04 and 24.04, Debian 12 and 13, and DGX OS. Install it by hand."
+                f"{what}, and sparkfleet cannot install it on {self.os['id']} {self.os_release}. "
+                "It supports Ubuntu 22.04, 24.04 and 26.04, Debian 12, 13 and forky, and DGX OS. Install it by hand."
             )
             return False
         return True

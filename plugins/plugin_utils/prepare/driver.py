@@ -31,7 +31,7 @@ def floor(host: Situation) -> str:
 
 def branch(host: Situation) -> int:
     # NVIDIA's repository for Debian 13 begins at 590.
-    return host.settings.driver_branch or (595 if (host.os["id"], host.os["version"]) == ("debian", "13") else 580)
+    return host.settings.driver_branch or (595 if host.os["id"] == "debian" and host.os_release != "12" else 580)
 
 
 def kernel_line(host: Situation) -> str:
@@ -124,9 +124,14 @@ def _install(host: Situation, reason: str) -> Doc | None:
         steps["why"] = reason
         steps["stop_with"] = refusal and f"the driver is installed, and the host needs a reboot. {refusal}"
         if host.os["id"] == "debian":
-            place = f"debian{host.os['version']}/{'x86_64' if host.architecture == 'amd64' else 'sbsa'}"
+            made_for = host.os_release if host.os_release in DEBIAN_KEYS else "13"
+            if made_for != host.os_release:
+                host.findings.warn(
+                    f"the driver for Debian {host.os_release} comes from NVIDIA's repository for Debian 13."
+                )
+            place = f"debian{made_for}/{'x86_64' if host.architecture == 'amd64' else 'sbsa'}"
             url = f"{host.settings.cuda_repository}/{place}/"
-            key = host.settings.cuda_key or url + DEBIAN_KEYS[host.os["version"]]
+            key = host.settings.cuda_key or url + DEBIAN_KEYS[made_for]
             steps["repository"] = host.repository("cuda", url, f"compute/cuda/repos/{place}", key, "/")
             steps["pin"] = f"nvidia-driver-pinning-{number}"
         return steps
