@@ -72,7 +72,8 @@ def agreement() -> None:
 def _rate(node: Host) -> float:
     """With the kit's own generator, on the host, whoever started the server."""
     script = (
-        "import sys; sys.path.insert(0, '/usr/local/bin/sparkfleet-host'); from sparkfleet_host import client, load;"
+        "import sys; sys.path.insert(0, '/usr/local/bin/sparkfleet-host');"
+        "from sparkfleet_host.endpoint import client, load;"
         "key = open('/etc/sparkfleet/api-key').read().strip();"
         f"each = load.Generator(client.Endpoint('http://127.0.0.1:8000/v1', key), 'smol', 'chat', {REPLY});"
         f"each.warm_up(); print(each.point(4, {PROMPT}, 12)['total_tok_s'])"

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import proxy as on_host
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import proxy as on_host
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import agent

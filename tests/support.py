@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import records
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import records
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit import review
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import release

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import proxy as on_host
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import proxy as on_host
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import clients, network, publishing
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli import keys
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput, Findings

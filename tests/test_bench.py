@@ -2,8 +2,8 @@ import json
 from html.parser import HTMLParser
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import comparison, load, quality
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.client import Reply
+from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import comparison, load, quality
+from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint.client import Reply
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import options, report, selftest, tune

@@ -5,7 +5,8 @@ import random
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import blobs, cache, registry, system
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import blobs, cache, registry
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import supply
 
 LAYER = random.Random(0).randbytes(300_000)
@@ -63,7 +64,7 @@ def test_an_image_is_copied_with_a_token_resumes_and_is_mended(tmp_path, upstrea
 
 
 def test_a_deleted_nightly_names_the_way_out(tmp_path, upstream):
-    with pytest.raises(system.HostError, match="sparkfleet upgrade"):
+    with pytest.raises(HostError, match="sparkfleet upgrade"):
         copy(tmp_path, upstream[0], b"gone")
 
 

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import checks, garbage
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.client import Endpoint, Reply
+from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import checks, garbage
+from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint.client import Endpoint, Reply
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
 from hypothesis import given
 from hypothesis import strategies as st

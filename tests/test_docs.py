@@ -2,7 +2,7 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import proxy
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils import kit
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import options
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog

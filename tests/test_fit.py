@@ -3,7 +3,7 @@ import struct
 
 import jsonschema
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import memory
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import memory
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils import kit
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main

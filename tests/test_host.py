@@ -5,16 +5,14 @@ import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import (
-    blobs,
-    containers,
-    lease,
-    memory,
-    records,
-    survey,
-    system,
-    weights,
-)
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import paths
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.memory import memory_demand
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import quarantined
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import containers, lease, records, system
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import blobs, weights
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import memory
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import survey
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import work
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,17 +23,17 @@ from tests.support import GIB, ROOT
 
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
-    monkeypatch.setattr(system, "STATE", tmp_path / "state")
-    monkeypatch.setattr(system, "RUN", tmp_path / "run")
+    monkeypatch.setattr(paths, "STATE", tmp_path / "state")
+    monkeypatch.setattr(paths, "RUN", tmp_path / "run")
     monkeypatch.setattr(weights, "USER_CACHES", ())
 
 
 def test_host_code_needs_only_the_standard_library_of_python_3_10():
-    for path in (ROOT / "plugins/module_utils/host").glob("*.py"):
+    for path in (ROOT / "plugins/module_utils").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             if isinstance(node, ast.ImportFrom):
-                assert node.level < 2
+                assert node.level <= len(path.relative_to(ROOT / "plugins/module_utils").parts)
                 names = [] if node.level else [node.module]
             assert {name.split(".")[0] for name in names} <= sys.stdlib_module_names, path
 
@@ -82,20 +80,20 @@ def test_the_lock_has_one_owner_until_it_expires_or_is_abandoned():
 
 
 def test_a_record_from_a_newer_sparkfleet_is_not_misread():
-    system.save(system.STATE / "state.json", {"format": 2})
-    with pytest.raises(system.HostError, match="has format 2"):
+    system.save(paths.STATE / "state.json", {"format": 2})
+    with pytest.raises(HostError, match="has format 2"):
         records.state()
 
 
 def test_records_of_format_1_open_whole(monkeypatch):
-    monkeypatch.setattr(system, "STATE", ROOT / "tests/formats/host")
+    monkeypatch.setattr(paths, "STATE", ROOT / "tests/formats/host")
     found = survey.deployment([])
     release = found["servers"]["smol"]["release"]
     assert (release["id"], found["previous"][0]["id"]) == ("8de2d2ee0df9", "e96477eb51c1")
     assert "--ctx-size 2048" in work.describe([release])
     assert str(containers.weights_folder(release)) == "/var/lib/sparkfleet/weights/b19cc3be59ccf216"
-    assert memory.demand(release, [{"uuid": "system", "total": GIB}]) == {"system": 144810464}
-    assert "wrong answer" in records.quarantined(found["state"], records.release("ed177f5181e7"))["why"]
+    assert memory_demand(release, [{"uuid": "system", "total": GIB}]) == {"system": 144810464}
+    assert "wrong answer" in quarantined(found["state"], records.release("ed177f5181e7"))["why"]
     assert [entry["event"] for entry in records.history(2)] == ["rolled back", "unheld"]
 
 
@@ -132,14 +130,14 @@ def hub_url(serve, tmp_path):
 
 
 def test_a_gated_model_needs_its_token(tmp_path, hub_url):
-    with pytest.raises(system.HostError, match="set HF_TOKEN"):
+    with pytest.raises(HostError, match="set HF_TOKEN"):
         download(tmp_path, hub_url, "org/gated")
     assert weights.present(download(tmp_path, hub_url, "org/gated", hub.TOKEN))
 
 
 def test_a_file_that_never_matches_its_hash_ends_the_download(tmp_path, hub_url, monkeypatch):
     monkeypatch.setattr(blobs, "TRIES", 2)
-    with pytest.raises(system.HostError, match="its hash was wrong"):
+    with pytest.raises(HostError, match="its hash was wrong"):
         download(tmp_path, hub_url, "org/open", hash="0" * 64)
     assert not (tmp_path / "data/weights").exists()
 
@@ -152,6 +150,6 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(tmp_path, serve,
             self.end_headers()
 
     front = serve(HTTPServer(("127.0.0.1", 0), Redirect))
-    with pytest.raises(system.HostError, match="401"):
+    with pytest.raises(HostError, match="401"):
         download(tmp_path, front, "org/gated", hub.TOKEN)
     assert weights.present(download(tmp_path, front, "org/open", hub.TOKEN))

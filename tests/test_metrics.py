@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import yaml
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import metrics as exporter
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.measuring import metrics as exporter
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import network
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet

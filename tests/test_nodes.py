@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import containers, link, members
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.release import all_weights, group_of
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import link
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import network
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import release
@@ -44,7 +45,7 @@ def test_ranks_differ_in_rank_alone_and_change_together():
     )
     assert set(worker["argv"]) - set(leader["argv"]) == {"--headless", "1"}
     assert worker["env"]["VLLM_HOST_IP"] == "192.168.100.11"
-    assert members.group(leader) == members.group(worker) != members.group(releases({**PAIRED, "args": {"seed": 1}})[0])
+    assert group_of(leader) == group_of(worker) != group_of(releases({**PAIRED, "args": {"seed": 1}})[0])
 
 
 @pytest.mark.parametrize(
@@ -160,9 +161,7 @@ def render(entry, lock):
 def test_a_draft_model_on_the_hub_is_pinned_and_mounted():
     entry = {**PLAIN, "args": {"speculative-config": {"method": "dflash", "model": "org/draft"}}}
     assert work.unpinned(plan(entry)[0], pinned()) == ["org/draft@main"]
-    mounts = [
-        each["mount"] for each in containers.all_weights(render(entry, with_files("org/draft", "model.safetensors")))
-    ]
+    mounts = [each["mount"] for each in all_weights(render(entry, with_files("org/draft", "model.safetensors")))]
     assert mounts == ["/hub/models--org--model", "/hub/models--org--draft"]
     assert "companions" not in rendered({**entry, "env": {"HF_HUB_OFFLINE": "0"}})
 
@@ -171,7 +170,7 @@ def test_a_split_gguf_comes_whole_with_the_projector_that_was_asked_for():
     parts = [f"Q8_0/m-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
     lock = with_files("org/m-GGUF", *parts, "m-Q4_K_M.gguf", "mmproj-BF16.gguf", "mmproj-F16.gguf")
     made = render({"model": "org/m-GGUF:Q8_0", "args": {"mmproj": True}}, lock)
-    assert [[file["path"] for file in each["files"]] for each in containers.all_weights(made)] == [
+    assert [[file["path"] for file in each["files"]] for each in all_weights(made)] == [
         parts,
         ["mmproj-F16.gguf"],
     ]

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import carrier
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import carrier
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
 from hypothesis import given

@@ -11,7 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, "/usr/local/bin/sparkfleet-host")
 containers, records, servers = (
-    importlib.import_module(f"sparkfleet_host.{name}") for name in ("containers", "records", "server")
+    importlib.import_module(f"sparkfleet_host.host.{name}")
+    for name in ("base.containers", "base.records", "serving.server")
 )
 
 

@@ -4,7 +4,7 @@ import shlex
 
 import openai
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host import counters
+from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import counters
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.engines import ENGINES
 
 from lab import dashboard, recipes, weights

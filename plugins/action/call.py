@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction
 
 CHANGING = {"daemon_json", "unlock", "await_servers", "make_identity", "make_tunnel_key", "end_tunnels"}

@@ -1,6 +1,6 @@
 """A host's turn in a rollout: lets it begin, records that it failed, or says what every callback must show."""
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Refused, display
 from ..plugin_utils.runs import rollout
 

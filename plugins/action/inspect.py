@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Lost, Refused
 from ..plugin_utils.findings import Findings
 from ..plugin_utils.prepare import roles

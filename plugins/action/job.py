@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Lost, Refused
 from ..plugin_utils.runs import requests, work
 from ..plugin_utils.runs.state import MEASURING

@@ -1,6 +1,6 @@
 """Takes and gives back the rollout lock on a host."""
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Refused
 from ..plugin_utils.runs import owner
 

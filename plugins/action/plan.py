@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Refused, display
 from ..plugin_utils.findings import BadInput, Finding, Findings, nearest
 from ..plugin_utils.planning import lockfile, schema, variables

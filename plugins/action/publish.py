@@ -1,6 +1,6 @@
 """Brings the files of a host's proxy, relay or connector up to date, or proves that they work."""
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.access import publishing
 from ..plugin_utils.access.network import Bundle, Network
 from ..plugin_utils.action_base import KitAction

@@ -7,8 +7,8 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.contract.errors import HostError
 from ..module_utils.host.calls import CALLS
-from ..module_utils.host.system import HostError
 
 DOCUMENTATION = """
 module: host

@@ -9,7 +9,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils.host.system import Doc
+from ..module_utils.contract.legacy import Doc
 from .findings import BadInput, Findings
 from .planning import hardware, lockfile, variables
 from .planning.catalog import Catalog

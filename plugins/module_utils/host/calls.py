@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import jobs, lease, records, system
-from .system import Doc, HostError
+from ..contract.errors import HostError
+from ..contract.legacy import Doc
+from .base import jobs, lease, records, system
 
 
 def _inspect(request: Doc) -> Doc:
@@ -18,7 +19,7 @@ def _inspect(request: Doc) -> Doc:
 
 
 def _survey(_: Doc) -> Doc:
-    from . import survey
+    from .serving import survey
 
     return survey.deployment([])
 
@@ -42,7 +43,7 @@ def _job(request: Doc) -> Doc:
 
 
 def _await_servers(_: Doc) -> Doc:
-    from . import server
+    from .serving import server
 
     state = records.state()
     for each in [] if state["stopped"] else server.last_good(state).values():
@@ -53,8 +54,9 @@ def _await_servers(_: Doc) -> Doc:
 
 
 def _ask(request: Doc) -> Doc:
-    from . import checks, server
-    from .client import Fault
+    from ..endpoint import checks
+    from ..endpoint.client import Fault
+    from .serving import server
 
     answers = {}
     for name, each in server.last_good(records.state()).items():
@@ -75,22 +77,22 @@ def _history(request: Doc) -> Doc:
 
 
 def _logs(request: Doc) -> Doc:
-    from . import survey
+    from .serving import survey
 
     return survey.logs(request)
 
 
 def _daemon_json(request: Doc) -> Doc:
-    from . import daemon_json
+    from .probing import daemon_json
 
     return {"changed": daemon_json.apply(request["wanted"])}
 
 
 def _access(name: str) -> Callable[[Doc], Doc]:
     def call(request: Doc) -> Doc:
-        from . import access
+        from .access import services
 
-        return access.CALLS[name](request)
+        return services.CALLS[name](request)
 
     return call
 

@@ -5,21 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from . import (
-    access,
-    containers,
-    daemon_json,
-    gpus,
-    link,
-    machine,
-    memory,
-    processes,
-    server,
-    survey,
-    system,
-    weights,
-)
-from .system import Doc
+from ..contract.legacy import Doc
+from ..contract.units import boot_id
+from .access import services
+from .base import containers, processes, system
+from .fetching import weights
+from .probing import daemon_json, gpus, machine, memory
+from .serving import link, server, survey
 
 
 def _overriding_units() -> list[str]:
@@ -36,8 +28,8 @@ def inspect(request: Doc) -> Doc:
     deployed, packages = survey.deployment(request["units"]), machine.packages(system.read("/var/lib/dpkg/status"))
     return {
         **deployed,
-        "access": access.facts(deployed["units"], packages),
-        "boot": system.boot_id(),
+        "access": services.facts(deployed["units"], packages),
+        "boot": boot_id(),
         "os": operating_system,
         "packages": packages,
         "apt_sources": machine.apt_sources(),

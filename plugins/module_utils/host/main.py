@@ -7,23 +7,27 @@ import importlib
 import sys
 from typing import Any
 
-from . import jobs, records, system
-from .system import Doc, HostError, Say
+from ..contract.errors import HostError
+from ..contract.legacy import Doc
+from ..contract.words import Say
+from .base import jobs, records, system
 
 # Each job's module and function.
 JOBS = {
-    "pull": "images.pull",
-    "rehearse": "images.rehearse",
-    "weights": "weights.fetch",
-    "fill": "cache.fill",
-    "prove_gpu": "images.prove_gpu",
-    "prove_link": "link.prove",
-    "pair": "connector.pair",
-    "switch": "transaction.switch",
-    "bench": "benchmark.job",
-    "tune": "tuning.job",
-    "selftest": "selftest.job",
-    **{name: f"upkeep.{name}" for name in ("stop", "start", "verify", "unhold", "prune", "clear")},
+    "pull": "fetching.images.pull",
+    "rehearse": "fetching.images.rehearse",
+    "weights": "fetching.weights.fetch",
+    "fill": "fetching.cache.fill",
+    "prove_gpu": "fetching.images.prove_gpu",
+    "prove_link": "serving.link.prove",
+    "pair": "access.connector.pair",
+    "switch": "serving.transaction.switch",
+    "bench": "measuring.benchmark.job",
+    "tune": "measuring.tuning.job",
+    "selftest": "measuring.selftest.job",
+    **{name: f"serving.upkeep.{name}" for name in ("stop", "start", "verify", "unhold")},
+    "prune": "serving.pruning.prune",
+    "clear": "serving.pruning.clear",
 }
 STAGING = {"pull", "rehearse", "weights", "fill", "prune", "clear"}
 
@@ -31,7 +35,7 @@ STAGING = {"pull", "rehearse", "weights", "fill", "prune", "clear"}
 def _load(name: str) -> Any:
     """Only what a command needs, as it is compiled at every start. All of that at once, too: an upgrade replaces this
     program's file under the commands that are running, so no module of theirs may import later."""
-    module, _, function = name.partition(".")
+    module, _, function = name.rpartition(".")
     return getattr(importlib.import_module(f".{module}", __package__), function)
 
 
@@ -49,23 +53,24 @@ def _job(name: str) -> jobs.Job:
 
 def _dispatch(options: argparse.Namespace) -> int:
     if options.command == "serve":
-        return int(_load("supervisors.main")(options.slug))
+        return int(_load("serving.supervisors.main")(options.slug))
     if options.command == "job":
         jobs.execute(_job(options.name), options.id)
     elif options.command == "guard":
-        _load("guard.main")(options.floor_mib << 20)
+        _load("serving.guard.main")(options.floor_mib << 20)
     elif options.command == "door":
-        _load("door.build")()
+        _load("serving.door.build")()
     elif options.command == "carry":
-        _load("carrier.main")(options.router)
+        _load("access.carrier.main")(options.router)
     elif options.command in ("cache", "link", "metrics"):
-        _load(f"{options.command}.serve")()
+        package = {"cache": "fetching", "link": "serving", "metrics": "measuring"}[options.command]
+        _load(f"{package}.{options.command}.serve")()
     elif options.command == "recover":
-        recover = _load("transaction.recover")
+        recover = _load("serving.transaction.recover")
         with system.exclusive("switch"):
             recover(print)
     else:
-        servers = _load("server.last_good")(records.state())
+        servers = _load("serving.server.last_good")(records.state())
         if options.model not in servers:
             raise HostError(f"no model {options.model} here; this host has {', '.join(servers) or 'none'}")
         print(servers[options.model].key)

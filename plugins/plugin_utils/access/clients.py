@@ -1,6 +1,6 @@
 """The part of the report that tells clients where to go."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..planning.fleet import FleetPlan, HostPlan
 from . import rules

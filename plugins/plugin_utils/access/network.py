@@ -4,8 +4,8 @@ import functools
 import ipaddress
 from dataclasses import dataclass, field
 
-from ...module_utils.host import members
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.release import is_worker
 from .. import kit
 from ..planning import nodes
 from ..planning.fleet import FleetPlan, HostPlan
@@ -84,7 +84,7 @@ def has_job(described: Doc) -> bool:
 
 def offered(survey: Doc) -> dict[str, Doc]:
     """A host's servers that take requests, which a worker's rank does not."""
-    return {name: each for name, each in survey.get("servers", {}).items() if not members.is_worker(each["release"])}
+    return {name: each for name, each in survey.get("servers", {}).items() if not is_worker(each["release"])}
 
 
 class Network:

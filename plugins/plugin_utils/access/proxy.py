@@ -5,9 +5,10 @@ import hashlib
 import zlib
 from pathlib import Path
 
-from ...module_utils.host import carrier, door
-from ...module_utils.host import proxy as on_host
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.host.access import carrier
+from ...module_utils.host.access import proxy as on_host
+from ...module_utils.host.serving import door
 from .. import kit
 from ..planning.fleet import HostPlan
 from ..planning.schema import Key

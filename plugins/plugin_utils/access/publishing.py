@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import Findings
 from ..planning.fleet import FleetPlan, HostPlan
 from ..runs.state import Run

@@ -2,8 +2,8 @@
 
 import json
 
-from ...module_utils.host.connector import TOKIOS_CONFIG
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.host.access.connector import TOKIOS_CONFIG
 from ..planning.fleet import HostPlan
 from ..planning.schema import Tokios
 from ..prepare.common import proxy_environment

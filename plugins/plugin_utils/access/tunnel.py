@@ -1,6 +1,6 @@
 """Renders both ends of an SSH reverse tunnel."""
 
-from ...module_utils.host import connector, relay
+from ...module_utils.host.access import connector, relay
 from .. import kit
 from ..planning.fleet import HostPlan
 from ..planning.schema import Tunnel

@@ -6,7 +6,8 @@ import json
 import sys
 from pathlib import Path
 
-from ...module_utils.host.system import Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import size
 from ..findings import BadInput, Findings
 from ..fit import drawing, review
 from ..planning import hardware, pins

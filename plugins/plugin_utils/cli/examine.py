@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from ...module_utils.host import checks, client
+from ...module_utils.endpoint import checks, client
 from ..diagnose import diagnose
 from ..findings import BadInput
 from ..reading import client_key

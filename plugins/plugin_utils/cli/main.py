@@ -140,7 +140,7 @@ def _version() -> str:
 
 
 def parser() -> argparse.ArgumentParser:
-    from ...module_utils.host.checks import BY_DEFAULT, CHECKS
+    from ...module_utils.endpoint.checks import BY_DEFAULT, CHECKS
 
     top = argparse.ArgumentParser(prog="sparkfleet", description="Verified model endpoints on Sparks and RTX machines.")
     top.add_argument("--version", action="version", version=_version())

@@ -8,8 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ...module_utils.host import comparison
-from ...module_utils.host.system import Doc, HostError
+from ...module_utils.contract.errors import HostError
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.endpoint import comparison
 from ..findings import BadInput
 from ..measuring import options as kinds
 from ..measuring import report

@@ -5,8 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from ...module_utils.host import registry, weights
-from ...module_utils.host.system import HostError, size
+from ...module_utils.contract.errors import HostError
+from ...module_utils.contract.units import size
+from ...module_utils.host.fetching import registry, weights
 from ..findings import BadInput, Findings
 from ..planning import hardware, lockfile
 from ..planning.fleet import FleetPlan, HostPlan

@@ -5,7 +5,7 @@ import dataclasses
 import json
 import shlex
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput, Finding, Findings
 from ..fit import drawing, review
 from ..planning import pins

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..findings import BadInput
 

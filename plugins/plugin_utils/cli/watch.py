@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ...module_utils.host.system import Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import size
 from ..findings import BadInput
 from ..tables import printable, table
 from . import playbooks

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 
 TEMPLATE_PATH = "/etc/sparkfleet/chat_template.jinja"

@@ -1,6 +1,6 @@
 from typing import Any, ClassVar
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .base import Engine, Source
 
 

@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Engine, Source, hub_source
 

@@ -1,8 +1,8 @@
 import re
 from typing import Any, ClassVar
 
-from ...module_utils.host.ollama import STORE
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.host.serving.ollama import STORE
 from .base import Engine, Source, model_source
 from .llamacpp import LlamaCpp
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from typing import Any, ClassVar
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..findings import BadInput
 from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Engine, Source, hub_source

@@ -1,6 +1,6 @@
 """A model's memory budget as text."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 
 WIDTH = 60
 _MARKS = {"weights": "#", "draft": "d", "overhead": "+", "KV cache": "=", "its share": "?", "other models": "o"}

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils.host.system import GIB, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import GIB
 from ..engines.llamacpp import OFFLOADING
 from ..engines.vllm import SHARE
 from ..planning.schema import Geometry

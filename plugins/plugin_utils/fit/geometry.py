@@ -5,7 +5,7 @@ import json
 import struct
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..planning.schema import Geometry
 
 # The model's own keys come before the tokenizer's long lists.

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils.host.system import GIB, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import GIB
 from ..engines.base import Source
 from ..engines.vllm import SHARE, WEIGHT_FILES
 from ..findings import BadInput, Findings

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..findings import Findings, nearest
 from ..planning import hardware

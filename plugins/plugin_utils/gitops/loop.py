@@ -13,8 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.host import records, system
-from ...module_utils.host.system import Doc, HostError
+from ...module_utils.contract.errors import HostError
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import now
+from ...module_utils.host.base import records, system
 from ..cli import playbooks
 from ..findings import BadInput
 from ..runs import status
@@ -46,7 +48,7 @@ class Controller:
         if subject and self.state["said"].get(subject) == detail:
             return
         print(text := printable(f"sparkfleet: {event}{f' at {commit[:7]}' if commit else ''}: {detail}"))
-        message = {"event": event, "commit": commit, "controller": socket.gethostname(), "at": system.now()}
+        message = {"event": event, "commit": commit, "controller": socket.gethostname(), "at": now()}
         # Slack reads text, and Discord a shorter content.
         unsent = [*self.state["unsent"], {**message, "text": text, "content": text[:1900]}][-MOST_UNSENT:]
         self.save(unsent=unsent, said=self.state["said"] | ({subject: detail} if subject else {}))

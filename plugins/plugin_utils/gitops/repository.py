@@ -5,8 +5,8 @@ import socket
 import tempfile
 from pathlib import Path
 
-from ...module_utils.host import system
-from ...module_utils.host.system import HostError
+from ...module_utils.contract.errors import HostError
+from ...module_utils.host.base import system
 from . import places
 
 

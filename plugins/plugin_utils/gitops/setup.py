@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..access import network, rules
 from ..access.network import Network

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 from ..reading import parse_yaml, read_text
 from ..tables import printable

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 from . import shell
 from .launch import Finder, Launch

@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..engines import ENGINES
 from ..engines.llamacpp import REPEATED
 from ..findings import BadInput

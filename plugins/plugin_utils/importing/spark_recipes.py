@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 from ..reading import MAX_BYTES
 from . import shell

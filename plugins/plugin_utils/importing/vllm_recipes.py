@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput, nearest
 from . import shell
 from .launch import Finder, Launch

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..findings import BadInput
 from ..planning.schema import Line, Many, Map, Part, Strict, UpgradeGate, Url, Whole, salvage

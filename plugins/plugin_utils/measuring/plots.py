@@ -2,7 +2,7 @@
 
 import math
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 330, 16, 190
 _PLOTS = {

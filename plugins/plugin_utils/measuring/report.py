@@ -7,8 +7,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ...module_utils.host import benchmark, client, comparison, system
-from ...module_utils.host.system import Doc, Say
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import now
+from ...module_utils.contract.words import Say
+from ...module_utils.endpoint import client, comparison
+from ...module_utils.host.measuring import benchmark
 from .. import kit
 from ..findings import BadInput
 from ..planning.model import ModelPlan
@@ -90,7 +93,7 @@ def document(options: Bench, results: list[Doc]) -> Doc:
         **first,
         "format": FORMAT,
         "ok": is_ok,
-        "at": system.now(),
+        "at": now(),
         "command": options.command,
         "settings": asked,
         "results": results,

@@ -4,8 +4,8 @@ import json
 from importlib import metadata
 from pathlib import Path
 
-from ...module_utils.host import system
-from ...module_utils.host.system import GIB, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import GIB, now
 from ..findings import BadInput
 from ..planning import catalog, hardware
 from ..planning.references import Image
@@ -88,7 +88,7 @@ def document(facts: dict[str, Doc], results: dict[str, Doc]) -> Doc:
         version = metadata.version("sparkfleet")
     except metadata.PackageNotFoundError:
         version = "unknown"
-    return {"format": 1, "ok": is_ok, "sparkfleet": version, "at": system.now()[:10], "hosts": hosts}
+    return {"format": 1, "ok": is_ok, "sparkfleet": version, "at": now()[:10], "hosts": hosts}
 
 
 def save(report: Doc, names: list[str], path: Path) -> str:

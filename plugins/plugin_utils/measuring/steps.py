@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.host.system import Doc, HostError, Say
+from ...module_utils.contract.errors import HostError
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.words import Say
 from ..access.network import offered
 from ..findings import BadInput, Findings, nearest
 from ..fit import review

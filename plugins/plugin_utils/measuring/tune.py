@@ -8,8 +8,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from ...module_utils.host import load
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.endpoint import load
 from .. import kit
 from ..findings import BadInput, Findings
 from ..fit import review

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from ..findings import BadInput, nearest
 from ..reading import parse_yaml, read_text

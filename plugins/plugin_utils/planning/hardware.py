@@ -1,6 +1,6 @@
 """The kinds of hardware, from data/hardware.yml."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 
 # Assumed when a recipe has to be shown for a host that nobody has looked at.

@@ -7,8 +7,9 @@ import shlex
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...module_utils.host.checks import CHECKS
-from ...module_utils.host.system import GIB, Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import GIB, size
+from ...module_utils.endpoint.checks import CHECKS
 from .. import kit
 from ..engines import ENGINES, Engine
 from ..engines.base import TEMPLATE_PATH, Source

@@ -5,7 +5,7 @@ import json
 import re
 from urllib.parse import quote
 
-from ...module_utils.host.ollama import MANIFEST_TYPE
+from ...module_utils.host.serving.ollama import MANIFEST_TYPE
 from ..engines.base import Source
 from ..findings import BadInput
 from ..reading import MAX_BYTES
@@ -20,7 +20,7 @@ def _head(url: str, count: int, token: str = "") -> bytes:
     """The start of a file."""
     import urllib.request
 
-    from ...module_utils.host.blobs import TokenStaysHome
+    from ...module_utils.host.fetching.blobs import TokenStaysHome
 
     headers = {"Range": f"bytes=0-{count - 1}"} | ({"Authorization": f"Bearer {token}"} if token else {})
     opener = urllib.request.build_opener(TokenStaysHome)

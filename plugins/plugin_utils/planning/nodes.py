@@ -6,7 +6,7 @@ import ipaddress
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from ...module_utils.host.members import MASTER_PORT
+from ...module_utils.contract.link import MASTER_PORT
 from ..findings import Findings
 from .model import Members, ModelPlan
 from .schema import Link

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 
 PLACE = "@place"
 

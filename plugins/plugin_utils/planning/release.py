@@ -1,6 +1,6 @@
 """Renders a release: everything that decides what a server does, with an id that is a hash of that alone."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..engines.base import Source
 from ..findings import BadInput
 from ..kit import canonical, short_hash, slow_hash

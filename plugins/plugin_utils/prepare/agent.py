@@ -5,7 +5,8 @@ import hashlib
 import io
 import zipfile
 
-from ...module_utils.host.system import PROGRAM, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.paths import PROGRAM
 from .. import kit
 from .common import UNITS, Situation
 
@@ -17,11 +18,10 @@ FILES = [PROGRAM, *UNIT_FILES]
 @functools.cache
 def program() -> bytes:
     """A zip application, the same byte for byte wherever it is built."""
-    sources = {
-        f"sparkfleet_host/{path.name}": path.read_bytes()
-        for path in (kit.ROOT / "plugins/module_utils/host").glob("*.py")
-    }
-    sources["__main__.py"] = b"from sparkfleet_host.main import main\n\nraise SystemExit(main())\n"
+    folder = kit.ROOT / "plugins/module_utils"
+    sources = {f"sparkfleet_host/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*.py")}
+    sources["sparkfleet_host/__init__.py"] = b""
+    sources["__main__.py"] = b"from sparkfleet_host.host.main import main\n\nraise SystemExit(main())\n"
     buffer = io.BytesIO()
     buffer.write(b"#!/usr/bin/python3 -I\n")
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -2,8 +2,10 @@
 
 import json
 
-from ...module_utils.host import cache, processes
-from ...module_utils.host.system import PROGRAM, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.memory import holder_label
+from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.host.fetching import cache
 from .. import kit
 from . import agent
 from .common import UNITS, Situation
@@ -15,9 +17,7 @@ FILES = [f"{UNITS}/{UNIT}", str(cache.CONFIG)]
 def decide(host: Situation) -> Doc | None:
     port, wanted = host.settings.cache_port, host.is_cache
     if wanted and (holder := host.facts["listeners"].get(str(port))) and holder.get("unit") != UNIT:
-        host.findings.error(
-            f"port {port} is held by {processes.label(holder)}. Stop it, or change sparkfleet_cache_port."
-        )
+        host.findings.error(f"port {port} is held by {holder_label(holder)}. Stop it, or change sparkfleet_cache_port.")
     config = json.dumps({"folder": f"{host.settings.data_dir}/blobs", "port": port}) + "\n"
     files = dict(zip(FILES, (kit.render(f"units/{UNIT}.j2", program=PROGRAM), config), strict=True))
     steps = host.service(UNIT, files, wanted, restart=agent.program_is_outdated(host))

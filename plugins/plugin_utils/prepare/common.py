@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...module_utils.host.system import Doc, boot_id
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import boot_id
 from .. import kit
 from ..findings import Findings
 from ..planning.schema import Settings

@@ -3,8 +3,8 @@
 import hashlib
 import os
 
-from ...module_utils.host import connector, relay
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.host.access import connector, relay
 from .. import kit
 from ..planning.schema import Tokios
 from .common import UNITS, Situation

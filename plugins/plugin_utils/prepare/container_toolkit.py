@@ -1,6 +1,6 @@
 """NVIDIA's container toolkit, and a CDI spec that matches the driver."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from .common import DGX_UPDATE, UNITS, Situation, version
 

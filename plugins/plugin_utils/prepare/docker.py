@@ -1,7 +1,7 @@
 """Docker Engine, and the settings that sparkfleet needs in its daemon.json."""
 
-from ...module_utils.host.daemon_json import merge
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.host.probing.daemon_json import merge
 from ..planning.schema import Settings
 from .common import Situation, proxy_environment, version
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from .common import DGX_UPDATE, UNITS, Situation, version
 

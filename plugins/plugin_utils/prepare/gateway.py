@@ -1,7 +1,9 @@
 """HAProxy, with a user, a unit and an identity of its own."""
 
-from ...module_utils.host import door, proxy
-from ...module_utils.host.system import PROGRAM, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.host.access import proxy
+from ...module_utils.host.serving import door
 from .. import kit
 from .common import UNITS, Situation, version
 

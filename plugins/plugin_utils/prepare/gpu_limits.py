@@ -1,6 +1,6 @@
 """Caps on the GPU's clock and power, for machines that shut off under load."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from .. import kit
 from .common import UNITS, Situation
 

@@ -3,8 +3,10 @@
 import ipaddress
 import json
 
-from ...module_utils.host import link, members
-from ...module_utils.host.system import PROGRAM, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.contract.release import group_of
+from ...module_utils.host.serving import link
 from .. import kit
 from ..planning.schema import Link
 from . import agent
@@ -63,7 +65,7 @@ def _config(host: Situation, addresses: list[str]) -> Doc:
 def decide(host: Situation) -> Doc | None:
     addresses = host.own.get("link")
     releases = [*(each["release"] for each in host.facts["servers"].values()), *host.facts["previous"]]
-    if not addresses and any(map(members.group, releases)):
+    if not addresses and any(map(group_of, releases)):
         return None  # they need it until they have drained, and again for a rollback
     config = json.dumps(_config(host, addresses) if addresses else {}) + "\n"
     files = dict(zip(FILES, (kit.render(f"units/{UNIT}.j2", program=PROGRAM), config), strict=True))

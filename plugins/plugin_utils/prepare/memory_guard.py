@@ -1,6 +1,8 @@
 """The service that stops an engine before unified memory runs out."""
 
-from ...module_utils.host.system import GIB, PROGRAM, Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.contract.units import GIB, size
 from .. import kit
 from ..planning import hardware
 from . import agent

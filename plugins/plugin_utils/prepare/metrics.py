@@ -2,8 +2,9 @@
 
 import json
 
-from ...module_utils.host import processes
-from ...module_utils.host.system import PROGRAM, Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.memory import holder_label
+from ...module_utils.contract.paths import PROGRAM
 from .. import kit
 from ..planning import hardware
 from . import agent
@@ -76,7 +77,7 @@ def decide(host: Situation) -> Doc | None:
         holder = host.facts["listeners"].get(str(port := getattr(host.settings, variable)))
         if host.own.get(job) and holder and holder.get("unit") != unit:
             host.findings.error(
-                f"port {port} is held by {processes.label(holder)}. Stop it, or change sparkfleet_{variable}."
+                f"port {port} is held by {holder_label(holder)}. Stop it, or change sparkfleet_{variable}."
             )
     steps: Doc = {}
     for part in filter(None, (_exporter(host), _prometheus(host))):

@@ -1,6 +1,6 @@
 """The preparing roles together."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..gitops import places as gitops
 from . import (
     agent,

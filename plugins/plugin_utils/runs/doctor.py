@@ -1,7 +1,8 @@
 """One table of the fleet's state, and each problem with its fix. It changes nothing."""
 
-from ...module_utils.host import processes
-from ...module_utils.host.system import GIB, Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.memory import holder_label
+from ...module_utils.contract.units import GIB, size
 from ..access import network
 from ..findings import Findings
 from ..planning.fleet import FleetPlan, HostPlan
@@ -48,7 +49,7 @@ def _row(host: HostPlan, facts: Doc) -> list[str]:
     ]
 
     def who(holder: Doc) -> str:
-        return names.get(holder["container"]) or processes.label(holder)
+        return names.get(holder["container"]) or holder_label(holder)
 
     return [
         host.name,

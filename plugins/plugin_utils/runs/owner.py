@@ -8,7 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from ...module_utils.host.system import Doc, boot_id, now
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import boot_id, now
 
 
 def _machine() -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..access import clients, network, publishing
 from ..findings import Findings
 from ..planning import hardware, lockfile, pins

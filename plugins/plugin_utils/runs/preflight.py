@@ -2,8 +2,10 @@
 
 from collections import Counter
 
-from ...module_utils.host import gpus, memory, processes, proxy, records
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.memory import chosen_cards, holder_label, memory_demand, memory_pools, memory_shortage
+from ...module_utils.contract.state import quarantined
+from ...module_utils.host.access import proxy
 from ..findings import Findings
 from ..planning import hardware
 
@@ -23,7 +25,7 @@ def check_port(release: Doc, facts: Doc, findings: Findings) -> None:
     if publisher := next((each for each in containers if port in each["ports"]), None):
         who = f"the container {publisher['name']}"
     elif holder and holder["container"] not in {each["id"] for each in containers if each["ours"]}:
-        who = processes.label(holder, {each["id"]: each["name"] for each in containers})
+        who = holder_label(holder, {each["id"]: each["name"] for each in containers})
     else:
         return
     findings.error(
@@ -35,13 +37,13 @@ def check_port(release: Doc, facts: Doc, findings: Findings) -> None:
 def check_proxy_ports(ports: dict[str, int], facts: Doc, findings: Findings) -> None:
     for variable, port in ports.items():
         if (holder := facts["listeners"].get(str(port))) and holder.get("unit") != proxy.BUNDLE.unit:
-            findings.error(f"port {port} is held by {processes.label(holder)}. Stop it, or change {variable}.")
+            findings.error(f"port {port} is held by {holder_label(holder)}. Stop it, or change {variable}.")
 
 
 def check_gpus(release: Doc, facts: Doc, findings: Findings) -> None:
     cards = (facts["driver"] or {}).get("cards", [])
     for device in release["devices"] if cards else []:
-        if not gpus.chosen(cards, [device]):
+        if not chosen_cards(cards, [device]):
             have = ", ".join(f"{card['index']} ({card['name']})" for card in cards)
             findings.error(
                 f"sparkfleet_models.{release['name']}.gpus names {device.split('=')[1]}, and the host has {have}."
@@ -58,20 +60,20 @@ def check_memory(starting: list[Doc], leaving: list[Doc], facts: Doc, findings: 
     ours, names = {each["id"] for each in containers if each["ours"]}, {each["id"]: each["name"] for each in containers}
     gained: Counter[str] = Counter()
     for server in leaving:
-        pools = memory.pools(server["release"], cards, facts["memory"])
-        for uuid, planned in memory.demand(server["release"], pools).items():
+        pools = memory_pools(server["release"], cards, facts["memory"])
+        for uuid, planned in memory_demand(server["release"], pools).items():
             held = sum(each["bytes"] for each in _holders(uuid, facts) if each["container"] == server["container"])
             gained[uuid] += max(planned, held)
     for release in starting:
-        pools = memory.pools(release, cards, facts["memory"])
-        for pool, (uuid, needed) in zip(pools, memory.demand(release, pools).items(), strict=True):
+        pools = memory_pools(release, cards, facts["memory"])
+        for pool, (uuid, needed) in zip(pools, memory_demand(release, pools).items(), strict=True):
             free = min(pool["free"] + gained[uuid], pool["total"])
             gained[uuid] -= needed
             if needed > free:
                 holders = _holders(uuid, facts) or (facts["largest"] if uuid == "system" else [])
                 others = [each for each in holders if each["container"] not in ours]
                 findings.about(findings.host, release["name"]).error(
-                    f"it {memory.shortage(needed, free, others, names)}. sparkfleet stops only its own servers: "
+                    f"it {memory_shortage(needed, free, others, names)}. sparkfleet stops only its own servers: "
                     "free the memory, or lower args.gpu-memory-utilization."
                 )
 
@@ -79,7 +81,7 @@ def check_memory(starting: list[Doc], leaving: list[Doc], facts: Doc, findings: 
 def check_quarantine(release: Doc, states: dict[str, Doc], findings: Findings) -> None:
     """`states` are the records of every host that has been looked at."""
     for host, state in states.items():
-        entry = records.quarantined(state, release)
+        entry = quarantined(state, release)
         if entry and entry["hardware"] == release["hardware"]:
             findings.error(
                 f"release {release['id']} is quarantined: on {host} at {entry['at']}, {entry['why']}. "

@@ -1,12 +1,12 @@
 """What a run has to mind for hosts that share a model."""
 
-from ...module_utils.host import members
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.release import is_worker
 from ..findings import Findings
 
 
 def as_worker(releases: list[Doc]) -> set[str]:
-    return {each["name"] for each in releases if members.is_worker(each)}
+    return {each["name"] for each in releases if is_worker(each)}
 
 
 def _touched(own: Doc, survey: Doc, verbs: tuple[str, ...]) -> list[Doc]:

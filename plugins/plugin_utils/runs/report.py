@@ -4,8 +4,9 @@ import json
 import shlex
 import textwrap
 
-from ...module_utils.host import containers, members
-from ...module_utils.host.system import GIB, Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.release import is_external, is_worker
+from ...module_utils.contract.units import GIB, size
 from ..access.network import offered
 from ..tables import printable, table
 from .state import Run
@@ -27,7 +28,7 @@ _WOULD = {
 
 
 def url(release: Doc) -> str:
-    if members.is_worker(release):
+    if is_worker(release):
         return f"rank {release['members']['rank']} of {release['hosts'][0]}"
     return f"http://127.0.0.1:{release['port']}/v1"
 
@@ -93,7 +94,7 @@ def _rows(run: Run, host: str, survey: Doc, dry: bool) -> list[list[str]]:
             cells = [
                 url(release),
                 release["id"],
-                "external" if containers.is_external(release) else image,
+                "external" if is_external(release) else image,
                 _checks(server, verified, bool(survey["state"]["stopped"])),
                 *speed,
             ]

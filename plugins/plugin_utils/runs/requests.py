@@ -4,7 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..diagnose import diagnose
 from ..engines import ENGINES
 from ..planning import lockfile, pins, release

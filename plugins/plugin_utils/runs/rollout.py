@@ -1,6 +1,6 @@
 """Answers the playbook's questions during a rollout, from what the run has learnt so far."""
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 from ..access.network import offered
 from ..findings import Findings
 from . import preflight, ranks, waves

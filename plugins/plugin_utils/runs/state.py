@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
 
 # Modes that change nothing for good, and have a report of their own.
 MEASURING = ("bench", "tune", "selftest")

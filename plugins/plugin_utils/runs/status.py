@@ -1,6 +1,7 @@
 """What each host runs, and how that differs from the inventory. See docs/fleet.md for the document."""
 
-from ...module_utils.host.system import Doc, size
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.units import size
 from ..access import network, publishing
 from ..findings import Findings
 from ..planning.fleet import FleetPlan

@@ -4,8 +4,8 @@ import contextlib
 import ipaddress
 from collections.abc import Iterable
 
-from ...module_utils.host import containers
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.release import all_weights
 from ..access.network import Network
 from ..findings import BadInput
 from ..planning import release
@@ -44,7 +44,7 @@ def to_fill(plan: FleetPlan, facts: dict[str, Doc], work: dict[str, Doc]) -> dic
     for own in work.values():
         for each in own["releases"]:
             awaited |= {each["image"]["digest"]} if each["id"] in own["jobs"].get("pull", []) else set()
-            parts = containers.all_weights(each) if each["id"] in own["jobs"].get("weights", []) else []
+            parts = all_weights(each) if each["id"] in own["jobs"].get("weights", []) else []
             awaited |= {part.get("id") for part in parts}
     found = {}
     for name in [name for name in facts if plan.hosts[name].is_cache]:
@@ -95,7 +95,5 @@ def download_size(own: Doc, facts: Doc) -> int:
         job: [each for each in own["releases"] if each["id"] in own["jobs"].get(job, [])] for job in ("pull", "weights")
     }
     sizes = {each["image"]["digest"]: each["image"]["size"] for each in chosen["pull"]}
-    files = [
-        file for each in chosen["weights"] for part in containers.all_weights(each) for file in part.get("files", [])
-    ]
+    files = [file for each in chosen["weights"] for part in all_weights(each) for file in part.get("files", [])]
     return sum((sizes | {file["hash"]: file["size"] for file in files if file["hash"] not in facts["blobs"]}).values())

@@ -4,8 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
-from ...module_utils.host import containers, members
-from ...module_utils.host.system import Doc
+from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.release import all_weights, group_of, host_paths, is_external
 from ..access import network, rules
 from ..findings import BadInput, Findings
 from ..fit import review
@@ -104,26 +104,24 @@ def paused(facts: Doc) -> str:
 
 
 def _jobs(releases: list[Doc], verbs: dict[str, str], facts: Doc) -> dict[str, list[str]]:
-    stored, releases = {None, *facts["weights"]}, [each for each in releases if not containers.is_external(each)]
+    stored, releases = {None, *facts["weights"]}, [each for each in releases if not is_external(each)]
     starting = [each for each in releases if verbs.get(each["name"]) in ("new", "changed")]
     jobs = {
-        "prove_link": [each["id"] for each in starting if members.group(each)],
+        "prove_link": [each["id"] for each in starting if group_of(each)],
         "pull": [each["id"] for each in releases if each["image"]["digest"] not in facts["images"]],
         "rehearse": [each["id"] for each in starting],
-        "weights": [
-            each["id"] for each in releases if {part.get("id") for part in containers.all_weights(each)} - stored
-        ],
+        "weights": [each["id"] for each in releases if {part.get("id") for part in all_weights(each)} - stored],
     }
     return {name: ids for name, ids in jobs.items() if ids}
 
 
 def _check(releases: list[Doc], verbs: dict[str, str], facts: Doc, findings: Findings) -> None:
-    starting = [each for each in releases if verbs.get(each["name"]) in STARTS and not containers.is_external(each)]
+    starting = [each for each in releases if verbs.get(each["name"]) in STARTS and not is_external(each)]
     for release in starting:
         about = findings.about(findings.host, release["name"])
         preflight.check_port(release, facts, about)
         preflight.check_gpus(release, facts, about)
-        for path in [path for path in containers.host_paths(release) if path in facts["missing_paths"]]:
+        for path in [path for path in host_paths(release) if path in facts["missing_paths"]]:
             key = "model is" if path == release["weights"].get("path") else "mounts has"
             about.error(f"{key} {path}, which is not on the host. Copy it there, or correct the path.")
     going = [server for name, server in facts["servers"].items() if verbs.get(name) in (*STARTS, "removed")]
@@ -147,7 +145,7 @@ def seen(facts: Doc, verbs: dict[str, str]) -> review.Seen:
 def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
     """A machine that runs no engine of ours gets no Docker, and one with no job at all is left alone."""
     facts, names = here.facts, SCOPES.get(scope, [scope])
-    ran = [each for each in facts["servers"].values() if not containers.is_external(each["release"])]
+    ran = [each for each in facts["servers"].values() if not is_external(each["release"])]
     will_run = any(model.engine.is_managed for model in host.models.values())
     is_declared = host.settings.hardware and not host.models
     if scope == "all" and not (will_run or is_declared or ran or facts["state"]["attempt"]):
@@ -197,7 +195,7 @@ def deploy(host: HostPlan, facts: Doc, plan: FleetPlan, scope: str, findings: Fi
 def roll_back(fleet: dict[str, Doc], findings: Findings) -> dict[str, Doc]:
     """Undo the latest rollout among these hosts, and leave alone the hosts that it did not change."""
     rollouts = {name: facts["state"]["rollout"] for name, facts in fleet.items() if facts["state"]["rollout"]}
-    latest: Doc = max(rollouts.values(), key=lambda rollout: rollout["time"], default={})
+    latest: Doc = max(rollouts.values(), key=lambda rollout: float(rollout["time"])) if rollouts else {}
     work = dict.fromkeys(fleet, IDLE)
     for name in [name for name in rollouts if rollouts[name]["run"] == latest["run"]]:
         facts = fleet[name]
@@ -222,11 +220,11 @@ def describe(releases: list[Doc]) -> str:
     lines = []
     for release in sorted(releases, key=lambda release: release["name"]):
         lines.append(f"{release['name']}: release {release['id']}")
-        if containers.is_external(release):
+        if is_external(release):
             lines.append(f"  an external server on port {release['port']}")
             continue
         lines.append(f"  image {release['image']['name']} {release['image']['digest']}")
-        for weights in containers.all_weights(release):
+        for weights in all_weights(release):
             lines.append(f"  weights {weights.get('path') or weights['repository'] + ' ' + weights['commit']}")
         lines += [f"  device {device}" for device in release["devices"]]
         lines += [f"  env {name}={value}" for name, value in sorted(release["env"].items())]

@@ -1,0 +1,134 @@
+"""What an inspection is asked, and what it finds on a host."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .legacy import Doc
+from .memory import Card, Holder
+from .state import Survey
+from .words import FreeForm
+
+
+class InspectionRequest(TypedDict):
+    # Files to hash, units and ports to look at, and the user's paths that have to exist.
+    files: list[str]
+    units: list[str]
+    ports: list[int]
+    paths: list[str]
+    data_dir: str
+    # The settings that Docker is to have.
+    daemon_json: FreeForm
+    # Whether to find these facts, which only some runs need.
+    links: bool
+    interfaces: bool
+    activity: bool
+
+
+class OperatingSystem(TypedDict):
+    id: str
+    version: str
+    codename: str
+    # DGX OS's version, or nothing on another system.
+    dgx: str
+    machine: str
+    kernel: str
+    desktop: bool
+    systemd: bool
+
+
+class KernelModule(TypedDict):
+    version: str
+    signer: str
+    open: bool
+
+
+class Driver(TypedDict):
+    cards: list[Card]
+    # Why there are no cards.
+    error: str
+    holders: list[Holder]
+    loaded: str
+    nouveau: bool
+    # For the running kernel and the newest.
+    modules: dict[str, KernelModule | None]
+    newest_kernel: str
+    secure_boot: bool
+    run_installer: bool
+    awaits_reboot: bool
+    # Each CDI spec's path, and whether it was made for this driver.
+    cdi: dict[str, bool]
+
+
+class Container(TypedDict):
+    id: str
+    name: str
+    ours: bool
+    ports: list[int]
+    # Whether it got a GPU by the hook alone, which a systemd reload can take away.
+    hooked: bool
+
+
+class Docker(TypedDict):
+    installed: bool
+    snap: bool
+    # Empty if it does not answer.
+    version: str
+    cdi: bool
+    cgroup_driver: str
+    free: int
+    containers: list[Container]
+
+
+class DaemonJson(TypedDict):
+    # The wanted keys that the file lacks.
+    lacks: list[str]
+    # Why it cannot be read.
+    error: str
+
+
+class Address(TypedDict):
+    address: str
+    # Of its link, in Mbit/s.
+    speed: int
+
+
+class Interface(TypedDict):
+    addresses: list[str]
+    mtu: int
+    has_cable: bool
+    default_route: bool
+    rdma: list[str]
+    speed: str
+
+
+class Facts(Survey):
+    access: Doc
+    boot: str
+    os: OperatingSystem
+    packages: dict[str, str]
+    apt_sources: dict[str, list[str]]
+    pci: list[str]
+    # None on a host with no NVIDIA card.
+    driver: Driver | None
+    docker: Docker
+    daemon_json: DaemonJson
+    # Lines of /proc/meminfo, in bytes.
+    memory: dict[str, int]
+    largest: list[Holder]
+    # Bytes free for the data folder.
+    free: int
+    ssh_keys: list[str]
+    # By port.
+    listeners: dict[str, Holder]
+    # Each asked file's hash, or None if it is missing.
+    files: dict[str, str | None]
+    missing_paths: list[str]
+    blobs: list[str]
+    links: list[Address]
+    interfaces: dict[str, Interface]
+    # Each model's counters.
+    activity: dict[str, dict[str, float]]
+    overriding: list[str]
+    images: list[str]
+    weights: list[str]

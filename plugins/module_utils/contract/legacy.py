@@ -1,0 +1,5 @@
+"""Stands for the documents that have no type yet."""
+
+from typing import Any
+
+Doc = Any

@@ -1,0 +1,8 @@
+"""Where sparkfleet keeps things on a host."""
+
+from pathlib import Path
+
+PROGRAM = "/usr/local/bin/sparkfleet-host"
+STATE = Path("/var/lib/sparkfleet")
+RUN = Path("/run/sparkfleet")
+KEY_FILE = Path("/etc/sparkfleet/api-key")

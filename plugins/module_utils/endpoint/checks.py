@@ -1,0 +1,272 @@
+"""Checks by real requests. A status of 200 proves nothing: broken engines give it with garbage."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import struct
+import threading
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..contract.legacy import Doc
+from . import garbage
+from .client import Endpoint, Fault, Reply
+
+QUESTION = "What is the capital of France?"
+SHORT, LONG = 256, 4096
+FAIL_BELOW, WARN_BELOW = 0.4, 0.7
+
+
+class Doubt(Exception):
+    """Worth a warning, but no proof of a broken server."""
+
+
+@dataclass
+class Session:
+    endpoint: Endpoint
+    model: str
+    task: str = "chat"
+    names: list[str] = field(default_factory=list)
+    context: int = 0
+    last_good_tok_s: float = 0
+    read_clock: Callable[[], str] | None = None
+    is_shared: Callable[[], bool] = bool
+    figures: Doc = field(default_factory=dict)
+
+    def send(self, prompt: str | list[Doc], max_tokens: int, **extra: Any) -> Reply:
+        body: Doc = {"model": self.model, "temperature": 0, **extra}
+        body["max_tokens"] = min(max_tokens, self.context // 2) if self.context else max_tokens
+        if self.task == "completion":
+            body["prompt"] = prompt
+        else:
+            body["messages"] = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        if extra.get("stream"):
+            body["stream_options"] = {"include_usage": True}
+        reply = self.endpoint.complete(body)
+        if reply.model and reply.model not in (self.model, *self.names):
+            raise Fault(f"the answer came from the model {reply.model!r}, not {self.model!r}")
+        for part, text in (("reasoning", reply.reasoning), ("content", reply.content)):
+            # A small base model loops by nature when it is left to continue a text.
+            if self.task == "chat" and (flaw := garbage.flaw(text)):
+                raise Fault(f"garbage: the {part} {flaw}")
+        return reply
+
+    def ask(self, prompt: str | list[Doc], **extra: Any) -> Reply:
+        """A reply that got past its thinking."""
+        # The longer try samples, because greedy decoding makes sound models loop in long thought.
+        for budget, sampling in ((SHORT, {}), (LONG, {"temperature": 0.6, "seed": 1})):
+            reply = self.send(prompt, budget, **extra, **sampling)
+            if reply.content.strip() or reply.calls:
+                return reply
+            if not reply.reasoning.strip():
+                raise Fault("the answer is empty")
+            if reply.finish != "length":
+                raise Fault("the answer is empty and all text came as reasoning: check the reasoning parser")
+        raise Doubt("the model ran out of tokens while thinking; its reasoning looks sound, but it gave no answer")
+
+    def expect(self, prompt: str | list[Doc], word: str, **extra: Any) -> None:
+        answer = self.ask(prompt, **extra).content
+        if word.casefold() not in answer.casefold():
+            raise Fault(f"wrong answer: expected {word!r} and got {answer.strip()[:120]!r}")
+
+
+def listed(session: Session, _: Doc) -> None:
+    models = session.endpoint.data("models")
+    known = {str(entry.get("id")): entry for entry in models}
+    known |= {str(alias): entry for entry in models for alias in entry.get("aliases") or []}
+    known = {name.removesuffix(":latest"): entry for name, entry in known.items()} | known  # Ollama's
+    if not (own := known.get(session.model)):
+        raise Fault(f"the model {session.model!r} is not listed; the server has {', '.join(known) or 'none'}")
+    root = own.get("root")
+    session.names += [name for name, entry in known.items() if entry is own or (root and entry.get("root") == root)]
+    session.context = session.context or own.get("max_model_len") or (own.get("meta") or {}).get("n_ctx") or 0
+
+
+def answer(session: Session, _: Doc, stream: bool = False) -> None:
+    if session.task == "chat":
+        session.expect(QUESTION, "Paris", stream=stream)
+    elif not any(mark.isalnum() for mark in session.send("The capital of France is", 8, stream=stream).content):
+        raise Fault("the completion has no words")
+
+
+def _time_a_stream(session: Session) -> Doc:
+    clocks: list[str] = []
+    read_clock = session.read_clock or str
+    # A GPU that is stuck in a low-power state looks normal until it has work.
+    sampler = threading.Timer(0.3, lambda: clocks.append(read_clock()))
+    sampler.start()
+    try:
+        reply = session.send("Count from 1 to 40, with commas between the numbers.", 64, stream=True)
+    finally:
+        sampler.cancel()
+        sampler.join()
+    if not reply.arrivals:
+        raise Fault("the stream had no tokens")
+    seconds = reply.arrivals[-1] - reply.arrivals[0]
+    tokens = reply.usage.get("completion_tokens") or len(reply.arrivals)
+    rate = round((tokens - 1) / seconds, 1) if seconds else 0
+    return {"ttft_ms": round(reply.arrivals[0] * 1000), "tok_s": rate, "clock": "".join(clocks)}
+
+
+def speed(session: Session, settings: Doc) -> None:
+    best, before = _time_a_stream(session), session.last_good_tok_s
+    for _ in range(3):  # other requests, or a cold start, can slow one stream
+        if best["tok_s"] < before * WARN_BELOW:
+            best = max(best, _time_a_stream(session), key=lambda figures: figures["tok_s"])
+    clock = best.pop("clock")
+    session.figures.update(best)
+    slower = f"{best['tok_s']} tokens a second, against {before} for the last good release"
+    if 0 < best["tok_s"] < before * settings.get("min_ratio", FAIL_BELOW):
+        if session.is_shared():
+            raise Doubt(f"{slower}, but other requests were running")
+        raise Fault(f"too slow: {slower}. {clock or 'If that is expected, set checks: {speed: warn}'}")
+    if clock or 0 < best["tok_s"] < before * WARN_BELOW:
+        raise Doubt(clock or slower)
+
+
+def json_mode(session: Session, _: Doc) -> None:
+    prompt = 'Reply with a JSON object that has one key, "capital", whose value is the capital of France.'
+    reply = session.ask(prompt, response_format={"type": "json_object"})
+    try:
+        if isinstance(json.loads(reply.content), dict):
+            return
+    except ValueError:
+        if reply.finish == "length" and reply.content.lstrip().startswith("{"):
+            raise Doubt("the model ran out of tokens inside its JSON") from None
+    raise Fault(f"JSON mode gave no JSON object: {reply.content.strip()[:120]!r}")
+
+
+def _tool(name: str) -> Doc:
+    code = {"type": "string", "description": "The code of the record, exactly as the user gave it."}
+    parameters = {"type": "object", "properties": {"code": code}, "required": ["code"]}
+    description = f"Runs the operation {name} on one record of the warehouse and returns that record's status."
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def tools(session: Session, _: Doc) -> None:
+    """Faults of the prefix cache need a long prefix that repeats, and show only after some steps."""
+    things = ("order", "invoice", "parcel", "pallet", "supplier", "customer", "refund", "ticket")
+    names = [f"{verb}_{thing}" for verb in ("find", "open", "close", "audit") for thing in things]
+    names = names[: max(4, session.context // 250)] if session.context else names
+    for stream in (False, True):
+        messages: list[Doc] = []
+        for step in range(1, 5):
+            name, code = names[step * 7 % len(names)], f"K{step * 137}"
+            messages.append({"role": "user", "content": f"Call {name} with the code {code}."})
+            reply = session.ask(messages, tools=[_tool(name) for name in names], stream=stream)
+            where = f"step {step}, {'streamed' if stream else 'not streamed'}"
+            if not reply.calls:
+                raise Fault(f"no tool call at {where}; the content was {reply.content.strip()[:120]!r}")
+            call = next(iter(reply.calls.values()))
+            try:
+                right = call["name"] == name and json.loads(call["arguments"]) == {"code": code}
+            except ValueError:
+                right = False
+            if not right:
+                raise Fault(f"wrong tool call at {where}: {call['name']}({call['arguments'][:120]})")
+            function = {"name": name, "arguments": call["arguments"]}
+            messages += [
+                {"role": "assistant", "tool_calls": [{"id": call["id"], "type": "function", "function": function}]},
+                {"role": "tool", "tool_call_id": call["id"], "content": '{"status": "done"}'},
+                {"role": "assistant", "content": "Done."},
+            ]
+
+
+def embeddings(session: Session, _: Doc) -> None:
+    texts = ["The cat sat on the mat.", "A cat sits on that mat.", "Quarterly bond yields rose."]
+    entries = session.endpoint.data("embeddings", {"model": session.model, "input": texts})
+    try:
+        cat, twin, other = ([float(value) for value in entry["embedding"]] for entry in entries)
+        near, far = (
+            sum(a * b for a, b in zip(cat, vector, strict=True)) / math.hypot(*cat) / math.hypot(*vector)
+            for vector in (twin, other)
+        )
+    except (ValueError, TypeError, KeyError, ZeroDivisionError):
+        raise Fault("three texts did not give three vectors of one length") from None
+    if not near > far + 0.01:
+        raise Fault(f"like texts are no closer than unlike ones (cosine {near:.2f} against {far:.2f})")
+
+
+def image(session: Session, _: Doc) -> None:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header, pixels = struct.pack(">IIBBBBB", 128, 128, 8, 2, 0, 0, 0), (b"\0" + b"\xff\0\0" * 128) * 128
+    png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(pixels)) + chunk(b"IEND", b"")
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}}
+    question = {"type": "text", "text": "What colour is this image? Answer with one word."}
+    session.expect([{"role": "user", "content": [picture, question]}], "red")
+
+
+def context(session: Session, _: Doc) -> None:
+    if not session.context:
+        raise Doubt("the server does not state its context length, so it was not probed")
+
+    def prompt(lines: int) -> str:
+        filler = " ".join(f"Shelf {number % 900 + 100} holds spare parts." for number in range(lines))
+        return f"The code word is marigold. {filler}\nWhat is the code word?"
+
+    few, more = (session.send(prompt(lines), 1).usage.get("prompt_tokens", 0) for lines in (5, 15))
+    if more <= few:
+        raise Doubt("the server does not count prompt tokens, so its context was not probed")
+    room = session.context * 0.95 - min(LONG, session.context // 2) - few
+    session.expect(prompt(int(room / (more - few) * 10)), "marigold")
+
+
+def on_gpu(session: Session, _: Doc) -> None:
+    """Ollama goes on with the CPU when it finds no GPU, or too small a one."""
+    try:
+        loaded = json.loads(session.endpoint.text("/api/ps"))["models"][0]
+        share = loaded.get("size_vram", 0) / loaded["size"]
+    except (ValueError, LookupError, TypeError, ZeroDivisionError):
+        raise Fault("Ollama has no model loaded") from None
+    if share < 0.995:
+        fix = "Lower env.OLLAMA_CONTEXT_LENGTH" if share else "Its log says why"
+        raise Fault(f"Ollama runs {1 - share:.0%} of the model on the CPU. {fix}; or set checks: {{on_gpu: warn}}")
+
+
+def custom(session: Session, settings: Doc) -> None:
+    session.expect(settings["prompt"], settings["expect"])
+
+
+CHECKS: dict[str, Callable[[Session, Doc], None]] = {
+    "listed": listed,
+    "on_gpu": on_gpu,
+    "answer": answer,
+    "stream": lambda session, settings: answer(session, settings, stream=True),
+    "speed": speed,
+    "json": json_mode,
+    "tools": tools,
+    "embeddings": embeddings,
+    "image": image,
+    "context": context,
+}
+BY_DEFAULT = {
+    "chat": ("listed", "answer", "stream", "speed", "json"),
+    "completion": ("listed", "answer", "stream", "speed"),
+    "embedding": ("listed", "embeddings"),
+}
+
+
+def verify(session: Session, chosen: dict[str, Doc]) -> list[Doc]:
+    """Run the task's checks as `chosen` amends them, up to the first that fails."""
+    settings: dict[str, Doc] = {name: {} for name in BY_DEFAULT[session.task]} | chosen
+    results = []
+    for name in [*(name for name in CHECKS if name in settings), *sorted(set(settings) - set(CHECKS))]:
+        level, status, detail = settings[name].get("level", "fail"), "pass", ""
+        if level == "off":
+            continue
+        try:
+            CHECKS.get(name, custom)(session, settings[name])
+        except Doubt as doubt:
+            status, detail = "warn", str(doubt)
+        except Fault as fault:
+            status, detail = level, ". ".join(filter(None, [str(fault), settings[name].get("advice")]))
+        results.append({"name": name, "status": status, "detail": detail})
+        if status == "fail":
+            break
+    return results

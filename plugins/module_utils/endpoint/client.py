@@ -1,0 +1,159 @@
+"""A small client for OpenAI-compatible servers that notices how a reply arrives, not only what it says."""
+
+from __future__ import annotations
+
+import functools
+import http.client
+import json
+import ssl
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..contract.legacy import Doc
+
+MAX_BYTES = 16 << 20
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Once: reading the system's certificates takes longer than many a first token."""
+    return ssl.create_default_context()
+
+
+class Fault(Exception):
+    """The server did something wrong, as the text says. `status` is that of its reply, if it gave one."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Reply:
+    model: str = ""
+    content: str = ""
+    reasoning: str = ""
+    finish: str = ""
+    calls: dict[int, Doc] = field(default_factory=dict)
+    usage: Doc = field(default_factory=dict)
+    arrivals: list[float] = field(default_factory=list)
+    finished: float = 0
+    # Characters in each piece of output.
+    lengths: list[int] = field(default_factory=list)
+
+    def add(self, document: Doc) -> bool:
+        """Take in a whole reply or one event of a stream. True if it held any output."""
+        if document.get("error"):
+            raise Fault(f"the server sent an error: {json.dumps(document['error'])[:300]}")
+        self.model = document.get("model") or self.model
+        self.usage = document.get("usage") or self.usage
+        choice = (document.get("choices") or [{}])[0]
+        self.finish = choice.get("finish_reason") or self.finish
+        part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+        content = part.get("content") or ""
+        reasoning = part.get("reasoning") or part.get("reasoning_content") or ""
+        self.content += content
+        self.reasoning += reasoning
+        for position, piece in enumerate(part.get("tool_calls") or []):
+            call = self.calls.setdefault(piece.get("index", position), {"id": "", "name": "", "arguments": ""})
+            call["id"] = piece.get("id") or call["id"]
+            for key in ("name", "arguments"):
+                call[key] += (piece.get("function") or {}).get(key) or ""
+        if has_output := bool(content or reasoning or part.get("tool_calls")):
+            self.lengths.append(len(content) + len(reasoning))
+        return has_output
+
+    def split_inline_thought(self) -> None:
+        """With no reasoning parser, the thought comes in the content."""
+        thought, closed, answer = self.content.partition("</think>")
+        if closed or thought.lstrip().startswith("<think>"):
+            self.reasoning, self.content = self.reasoning + thought, answer
+
+
+@dataclass
+class Endpoint:
+    base: str
+    key: str = field(default="", repr=False)
+    timeout: float = 180
+    health: str = "/health"
+
+    @contextmanager
+    def _open(self, path: str, body: Doc | None = None) -> Iterator[http.client.HTTPResponse]:
+        url = self.base.removesuffix("/v1") + path if path.startswith("/") else f"{self.base}/{path}"
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(url, data, {"Content-Type": "application/json", "User-Agent": "sparkfleet"})
+        if self.key:
+            request.add_unredirected_header("Authorization", f"Bearer {self.key}")
+        local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.UnknownHandler())
+        if url.startswith("https"):
+            opener.add_handler(urllib.request.HTTPSHandler(context=_tls()))
+        if not local:
+            opener.add_handler(urllib.request.ProxyHandler())
+        try:
+            with opener.open(request, timeout=self.timeout) as response:
+                if response.status != 200:
+                    text = " ".join(response.read(400).decode(errors="replace").split())
+                    shown = text.replace(self.key, "***") if self.key else text
+                    raise Fault(f"{url} gave {response.status}: {shown}", response.status)
+                yield response
+        except TimeoutError as error:
+            raise Fault(f"stalled: {url} sent nothing for {self.timeout:g} s") from error
+        except (OSError, http.client.HTTPException) as error:
+            raise Fault(f"the connection to {url} failed: {getattr(error, 'reason', error)}") from error
+        except (ValueError, AttributeError, TypeError, LookupError) as error:
+            raise Fault(f"{url} sent a malformed reply ({error})") from error
+
+    def text(self, path: str, body: Doc | None = None) -> str:
+        """A path that starts with a slash is from the server's root; any other is below /v1."""
+        with self._open(path, body) as response:
+            return response.read(MAX_BYTES).decode(errors="replace")
+
+    def data(self, path: str, body: Doc | None = None) -> list[Doc]:
+        with self._open(path, body) as response:
+            return [dict(entry) for entry in json.loads(response.read(MAX_BYTES))["data"]]
+
+    def answers(self) -> bool:
+        try:
+            self.text(self.health)
+        except Fault:
+            return False
+        return True
+
+    def complete(self, body: dict[str, Any]) -> Reply:
+        reply, started = Reply(), time.monotonic()
+        with self._open("chat/completions" if "messages" in body else "completions", body) as response:
+            if body.get("stream"):
+                self._follow(response, reply, started)
+            else:
+                reply.add(json.loads(response.read(MAX_BYTES)))
+        if not reply.finish:
+            raise Fault("the reply ended with no finish_reason")
+        reply.split_inline_thought()
+        return reply
+
+    def _follow(self, response: http.client.HTTPResponse, reply: Reply, started: float) -> None:
+        received = 0
+        while line := response.readline(MAX_BYTES):
+            received += len(line)
+            elapsed = time.monotonic() - started
+            event = line[5:].strip() if line.startswith(b"data:") else b""
+            if event == b"[DONE]":
+                return
+            if event and reply.add(json.loads(event)):
+                reply.arrivals.append(elapsed)
+            reply.finished = reply.finished or (elapsed if reply.finish else 0)
+            # Keep-alive lines satisfy the socket, but are not tokens.
+            if elapsed - (reply.arrivals[-1] if reply.arrivals else 0) > self.timeout:
+                raise TimeoutError
+            if received > MAX_BYTES:
+                raise Fault("the stream ignores max_tokens and does not end")
+        raise Fault(f"the stream ended early, after {len(reply.arrivals)} pieces and with no [DONE]")

@@ -1,0 +1,1 @@
+"""The proxy, relay and connector through which clients reach the models."""

@@ -1,0 +1,124 @@
+"""The host's HAProxy, which is its front door, its gateway, or both."""
+
+from __future__ import annotations
+
+import csv
+import re
+import secrets
+import socket
+import time
+from pathlib import Path
+
+from ...contract.errors import HostError
+from ...contract.legacy import Doc
+from ..base import system
+from ..serving import door
+from .bundles import Bundle
+
+BUNDLE = Bundle("proxy", door.USER)
+PROGRAM = "/usr/sbin/haproxy"
+RUN = Path("/run/sparkfleet-proxy")
+CARRIER = "/run/sparkfleet-carrier.sock"
+# Read at each request, so that a change of keys needs no reload.
+ACCESS = "access"
+PATIENCE_SECONDS = 15
+
+
+def new_identity() -> str:
+    """A key and a certificate that the other hosts pin. Its name is random because they look it up by that."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-"]
+    subject = f"/CN=sparkfleet-{secrets.token_hex(8)}"
+    output = system.run("openssl", "req", "-x509", *key, "-days", "36500", "-subj", subject)
+    return _pem(output, "CERTIFICATE") + _pem(output, "PRIVATE KEY")
+
+
+def _pem(text: str, kind: str) -> str:
+    match = re.search(f"-----BEGIN {kind}-----.*?-----END {kind}-----", text, re.DOTALL)
+    return f"{match[0]}\n" if match else ""
+
+
+def certificate(identity: str | None = None) -> str:
+    return _pem(identity or system.read(BUNDLE.folder / "identity.pem"), "CERTIFICATE")
+
+
+def make_identity() -> bool:
+    if certificate():
+        return False
+    BUNDLE.make_folder()
+    BUNDLE.write("identity.pem", new_identity())
+    return True
+
+
+def _ask(command: str) -> str:
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(5)
+            connection.connect(str(RUN / "admin.sock"))
+            connection.sendall(f"{command}\n".encode())
+            return connection.makefile(errors="replace").read()
+    except OSError:
+        return ""
+
+
+def _worker() -> str:
+    return "".join(re.findall(r"(?m)^Pid: (\d+)", _ask("show info")))
+
+
+def statistics(kinds: int) -> list[dict[str, str]]:
+    """`kinds` is a sum: 1 for frontends, 2 for pools and 4 for replicas."""
+    return list(csv.DictReader(_ask(f"show stat -1 {kinds} -1").removeprefix("# ").splitlines()))
+
+
+def unreached() -> dict[str, str]:
+    """Each POOL/REPLICA whose last health check did not pass, with HAProxy's word for why."""
+    rows = statistics(4)
+    return {
+        f"{row['pxname']}/{row['svname']}": row["check_desc"] or "not checked yet"
+        for row in rows
+        if row["pxname"] not in ("engine", "exporter") and not row["check_status"].endswith("L7OK")
+    }
+
+
+def _complaints(output: str) -> str:
+    alerts = [re.sub(r"^\[ALERT\].*?: ", "", line) for line in output.splitlines() if line.startswith("[ALERT]")]
+    return " ".join(dict.fromkeys(alerts))[:600] or output[-300:]
+
+
+def _take_up() -> None:
+    """A reload lets the old worker finish its requests. It is over when a new worker answers."""
+    status, output = system.attempt(PROGRAM, "-c", "-f", str(BUNDLE.folder / "haproxy.cfg"))
+    if status:
+        raise HostError(f"HAProxy refuses its new configuration, and keeps the old: {_complaints(output)}")
+    before, since = _worker(), time.time()
+    system.attempt("systemctl", "reload" if before else "restart", BUNDLE.unit)
+    while _worker() in ("", before):
+        if time.time() - since > PATIENCE_SECONDS:
+            raise HostError(f"HAProxy did not start: {_complaints(system.journal(BUNDLE.unit, since, 2000))}")
+        time.sleep(0.05)
+
+
+def publish(request: Doc) -> bool:
+    files = request["files"] | request["secrets"]
+    differing, stopped = BUNDLE.differing(files), not _worker()
+    if differing - {ACCESS} or stopped:
+        with BUNDLE.trying({name: text for name, text in files.items() if name != ACCESS}):
+            _take_up()
+    if ACCESS in differing:
+        BUNDLE.write(ACCESS, files[ACCESS])
+    BUNDLE.remember(request, files)
+    return bool(differing) or stopped
+
+
+def prove(request: Doc) -> None:
+    """`replicas` describes each POOL/REPLICA that is known to be serving."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while missing := {name: why for name, why in unreached().items() if name in request["replicas"]}:
+        if time.monotonic() > deadline:
+            which = "; ".join(f"{request['replicas'][name]} ({why})" for name, why in missing.items())
+            raise HostError(
+                f"the gateway cannot reach {which}. Let it through that host's firewall, or correct the host's "
+                "sparkfleet_address, and run this with both hosts."
+            )
+        time.sleep(0.1)
+    if not _worker():
+        raise HostError(f"HAProxy is not running. See journalctl -u {BUNDLE.unit}.")

@@ -1,0 +1,1 @@
+"""Files, processes, systemd, Docker, jobs and records."""

@@ -1,0 +1,148 @@
+"""Turns a release into a `docker run` command, and asks Docker what it has."""
+
+from __future__ import annotations
+
+import csv
+import http.client
+import io
+import json
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+from ...contract.errors import HostError
+from ...contract.legacy import Doc
+from ...contract.release import all_weights
+from . import system
+
+# A local tag keeps `docker image prune` away, and means the same in both of Docker's image stores.
+TAG = "sparkfleet.local/engine"
+LABEL = "sparkfleet.release"
+
+
+class _Socket(http.client.HTTPConnection):
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(30)
+        self.sock.connect("/var/run/docker.sock")
+
+
+def ask(path: str) -> Any:
+    """Read from the engine's socket, at a tenth of the cost of the docker command. None if there is no answer."""
+    connection = _Socket("docker")
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return json.load(response) if response.status == 200 else None
+    except (OSError, ValueError, http.client.HTTPException):
+        return None
+    finally:
+        connection.close()
+
+
+def tag(digest: str) -> str:
+    return f"{TAG}:{digest.removeprefix('sha256:')}"
+
+
+def image(reference: str) -> Doc | None:
+    return ask(f"/images/{reference}/json")
+
+
+def staged_digests() -> list[str]:
+    tags = [name for entry in ask("/images/json") or [] for name in entry.get("RepoTags") or []]
+    return [name.replace(f"{TAG}:", "sha256:") for name in tags if name.startswith(f"{TAG}:")]
+
+
+def launch(entrypoint: list[str], argv: list[str]) -> tuple[list[str], list[str]]:
+    """Docker's options and the container's command that together run argv, whatever the image starts with."""
+    words = [os.path.basename(word) for word in entrypoint[:1]] + entrypoint[1:]
+    if words == argv[: len(words)]:
+        return [], argv[len(words) :]
+    if len(words) == 1 and "entrypoint" in words[0]:
+        return [], argv  # a wrapper, such as NGC's, which prepares the environment and runs its arguments
+    return ["--entrypoint", argv[0]], argv[1:]
+
+
+def mount(source: str | Path, target: str | Path, writable: bool = False) -> list[str]:
+    line = io.StringIO()
+    fields = ["type=bind", f"source={source}", f"target={target}", *([] if writable else ["readonly"])]
+    csv.writer(line, lineterminator="").writerow(fields)
+    return ["--mount", line.getvalue()]
+
+
+def weights_folder(release: Doc, weights: Doc | None = None) -> Path:
+    weights = weights or release["weights"]
+    if "path" not in weights:
+        return Path(release["data_dir"]) / "weights" / weights["id"]
+    path = Path(weights["path"])
+    return path if path.is_dir() else path.parent
+
+
+def cache_folder(data_dir: str, digest: str) -> Path:
+    """One for each image, so that a bad nightly cannot spoil the kernels of the release before it."""
+    return Path(data_dir) / "cache" / digest.removeprefix("sha256:")[:16]
+
+
+def _weights_mounts(release: Doc, weights: Doc) -> list[str]:
+    folder = weights_folder(release, weights)
+    if "path" not in weights:
+        return mount(folder / weights["subfolder"], weights["mount"])
+    # A snapshot in a Hugging Face cache is a folder of links, whose targets have to come along.
+    targets = {path.resolve().parent for path in folder.rglob("*") if path.is_symlink() and path.is_file()}
+    return [word for place in sorted({folder} | targets) for word in mount(place, place)]
+
+
+def _settings(release: Doc, env: dict[str, str], scratch: Path, with_weights: bool) -> list[str]:
+    """The environment goes by file: arguments show in ps."""
+    system.write(scratch / "env", "".join(f"{name}={value}\n" for name, value in env.items()))
+    options = ["--env-file", str(scratch / "env")]
+    for number, (target, text) in enumerate(sorted(release["files"].items())):
+        system.write(scratch / f"file{number}", text, 0o644)
+        options += mount(scratch / f"file{number}", target)
+    # Docker refuses two mounts in one place, and a model's own folder is mounted already.
+    own = str(weights_folder(release)) if "path" in release["weights"] and with_weights else ""
+    for source, _, target in (each.partition(":") for each in release.get("mounts", [])):
+        options += [] if own == str(Path(target or source)) else mount(source, target or source)
+    return options + [word for device in release["devices"] for word in ("--device", device)]
+
+
+def _run(release: Doc, options: list[str], argv: list[str]) -> list[str]:
+    name = tag(release["image"]["digest"])
+    found = image(name)
+    if not found:
+        raise HostError(f"the image {release['image']['name']} is not on the host. Run site.yml to fetch it.")
+    override, command = launch(found["Config"].get("Entrypoint") or [], argv)
+    fixed = ["--rm", "--init", "--pull", "never", "--no-healthcheck", "--log-driver", "none"]
+    return ["docker", "run", *fixed, *options, *override, name, *command]
+
+
+def serve_command(release: Doc, env: dict[str, str], scratch: Path, more: list[str]) -> list[str]:
+    cache = cache_folder(release["data_dir"], release["image"]["digest"])
+    cache.mkdir(parents=True, exist_ok=True)
+    options = [
+        *("--name", f"sparkfleet-{release['slug']}", "--label", f"{LABEL}={release['id']}"),
+        *("--cidfile", str(scratch / "container"), "--network", "host"),
+        *("--oom-score-adj", "1000", "--security-opt", "no-new-privileges"),
+        *release["docker_options"],
+        *more,
+        *_settings(release, env, scratch, with_weights=True),
+        *(word for weights in all_weights(release) for word in _weights_mounts(release, weights)),
+        *mount(cache, "/root/.cache", writable=True),
+    ]
+    if key_file := release.get("traits", {}).get("key_file"):
+        system.write(scratch / "key", f"{env[release['key_variable']]}\n")
+        options += mount(scratch / "key", key_file)
+    return _run(release, options, release["argv"])
+
+
+def trial_command(release: Doc, argv: list[str], scratch: Path) -> list[str]:
+    """A short run of the release's image, with its devices but no network and no weights."""
+    options = [
+        "--name",
+        "sparkfleet.trial",
+        "--network",
+        "none",
+        *_settings(release, release["env"], scratch, with_weights=False),
+    ]
+    return _run(release, options, argv)

@@ -1,0 +1,88 @@
+"""Which process and container is behind a port or a process id."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ...contract.legacy import Doc
+from .system import read
+
+_CONTAINER = re.compile(r"docker[-/]([0-9a-f]{64})")
+# In /proc's notation: every address, 127.0.0.1, and the same two for IPv6. Only these clash with an engine.
+_CLASHING = {"00000000", "0100007F", "0" * 32, "0" * 16 + "FFFF0000" + "0100007F"}
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def container_of(pid: int) -> str:
+    # A container inside a container shows both ids, the inner one last.
+    return ["", *_CONTAINER.findall(read(f"/proc/{pid}/cgroup"))][-1]
+
+
+def in_container(container: str) -> list[int]:
+    return [pid for pid in _pids() if container and container_of(pid) == container]
+
+
+def signal_user(uid: int, number: int) -> int:
+    """Signal every process of one of sparkfleet's own accounts, and count them."""
+    theirs = [pid for pid in _pids() if re.search(rf"(?m)^Uid:\s+{uid}\s", read(f"/proc/{pid}/status"))]
+    for pid in theirs:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+    return len(theirs)
+
+
+def describe(pid: int) -> Doc:
+    """A process by its name alone: other people's arguments can hold their keys."""
+    return {"pid": pid, "process": read(f"/proc/{pid}/comm") or "?", "container": container_of(pid)}
+
+
+def unit_of(pid: int) -> str:
+    return read(f"/proc/{pid}/cgroup").rpartition("/")[2]
+
+
+def listeners(ports: list[int]) -> dict[int, Doc]:
+    wanted = {}
+    for table in ("tcp", "tcp6"):
+        for line in read(f"/proc/net/{table}").splitlines()[1:]:
+            fields = line.split()
+            address, port = fields[1].split(":")
+            if fields[3] == "0A" and int(port, 16) in ports and address in _CLASHING:
+                wanted[f"socket:[{fields[9]}]"] = int(port, 16)
+    found: dict[int, Doc] = {port: {"pid": 0, "process": "unknown", "container": ""} for port in wanted.values()}
+    for pid in _pids() if wanted else []:
+        for target in _open_files(pid):
+            if target in wanted:
+                found[wanted[target]] = {**describe(pid), "unit": unit_of(pid)}
+    return found
+
+
+def _open_files(pid: int) -> list[str]:
+    targets = []
+    for descriptor in _listing(Path(f"/proc/{pid}/fd")):
+        try:
+            targets.append(os.readlink(descriptor))
+        except OSError:
+            continue
+    return targets
+
+
+def _listing(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except OSError:
+        return []
+
+
+def largest(count: int) -> list[Doc]:
+    """The processes with the most private memory."""
+    sizes = {}
+    for pid in _pids():
+        if match := re.search(r"RssAnon:\s+(\d+)", read(f"/proc/{pid}/status")):
+            sizes[pid] = int(match[1]) * 1024
+    return [{**describe(pid), "bytes": sizes[pid]} for pid in sorted(sizes, key=lambda pid: -sizes[pid])[:count]]

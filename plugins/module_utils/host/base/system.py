@@ -1,0 +1,138 @@
+"""Paths, processes and durable files."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import pwd
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ... import atomic
+from ...contract import paths
+from ...contract.errors import HostError
+from ...contract.legacy import Doc
+from ...contract.units import GIB, size
+
+
+def attempt(*argv: str, timeout: float | None = 60, **options: Any) -> tuple[int, str]:
+    """Exit status and output of a program, also if it is missing (127) or hangs (124)."""
+    if "input" not in options:
+        options["stdin"] = subprocess.DEVNULL
+    try:
+        done = subprocess.run(
+            argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=timeout, errors="replace", **options
+        )
+    except OSError as error:
+        return 127, f"{argv[0]}: {error.strerror}"
+    except subprocess.TimeoutExpired:
+        return 124, f"{argv[0]} did not finish in {timeout} s"
+    return done.returncode, done.stdout.strip()
+
+
+def run(*argv: str, **options: Any) -> str:
+    status, output = attempt(*argv, **options)
+    if status:
+        raise HostError(f"{' '.join(argv[:3])} failed: {output[-500:]}")
+    return output
+
+
+def read(path: str | Path) -> str:
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+write = atomic.replace
+
+
+def make_folder(path: Path, mode: int = 0o755, group: int = -1) -> None:
+    """Whatever the umask, since services of other users have to get through it."""
+    path.mkdir(parents=True, exist_ok=True)
+    os.chown(path, -1, group)
+    path.chmod(mode)
+
+
+def account(name: str) -> tuple[int, int] | None:
+    try:
+        return pwd.getpwnam(name).pw_uid, pwd.getpwnam(name).pw_gid
+    except KeyError:
+        return None
+
+
+def sha256(path: str | Path) -> str | None:
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
+def journal(unit: str, since: float, lines: int) -> str:
+    attempt("journalctl", "--sync")
+    command = ["journalctl", "--no-pager", "--quiet", "--all", "-o", "cat", "-n", str(lines), "-u", unit]
+    return attempt(*command, f"--since=@{since:.6f}")[1]
+
+
+def load(path: Path) -> Doc:
+    """A JSON file's content, which is empty if there is no such file."""
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise HostError(f"{path} is damaged ({error}). Restore it, or remove it to start afresh.") from error
+
+
+def save(path: Path, document: Doc) -> None:
+    write(path, json.dumps(document, indent=1) + "\n")
+
+
+@contextmanager
+def exclusive(name: str) -> Iterator[None]:
+    """One process at a time on this host. The kernel lets go when the holder dies."""
+    paths.RUN.mkdir(parents=True, exist_ok=True)
+    with open(os.open(paths.RUN / f"{name}.lock", os.O_WRONLY | os.O_CREAT, 0o600)) as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def free_bytes(path: str | Path) -> int:
+    existing = next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
+    usage = os.statvfs(existing)
+    return usage.f_bavail * usage.f_frsize
+
+
+def require_space(path: str | Path, needed: int, purpose: str) -> None:
+    """Refuse a download that would leave the disk too full for the system to work."""
+    spare, free = 2 * GIB, free_bytes(path)
+    if needed and needed + spare > free:
+        raise HostError(
+            f"{purpose} needs {size(needed)} in {path}, with {size(spare)} to spare, and {size(free)} is free. "
+            "Make room: `sparkfleet prune` removes old images and weights."
+        )
+
+
+def unit_states(names: list[str]) -> dict[str, Doc]:
+    if not names:
+        return {}
+    status, output = attempt("systemctl", "show", "--property=LoadState,ActiveState,UnitFileState", "--", *names)
+    blocks = output.split("\n\n") if status == 0 else [""] * len(names)
+    states = {}
+    for name, block in zip(names, blocks, strict=True):
+        values = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+        states[name] = {
+            "exists": values.get("LoadState") == "loaded",
+            "active": values.get("ActiveState") in ("active", "activating", "reloading"),
+            "enabled": values.get("UnitFileState") in ("enabled", "static"),
+        }
+    return states
+
+
+def is_active(unit: str) -> bool:
+    return unit_states([unit])[unit]["active"]

@@ -1,0 +1,1 @@
+"""Brings images and weights to a host."""

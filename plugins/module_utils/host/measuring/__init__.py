@@ -1,0 +1,1 @@
+"""Benchmarks, tuning, metrics and the self-test."""

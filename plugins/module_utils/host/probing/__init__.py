@@ -1,0 +1,1 @@
+"""Reads the machine: its system, driver, GPUs and memory."""

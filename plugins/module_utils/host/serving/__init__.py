@@ -1,0 +1,1 @@
+"""Runs a host's servers: the switch, the supervisor, and what watches them."""
