@@ -1,0 +1,97 @@
+---
+# How to read an engine's log. Each list holds patterns for a line's message, without its time, level or process.
+
+# The engine begins anew.
+start:
+  - 'vLLM API server version'
+  - '^non-default args: '
+  - '^(\w+: )?build:? \d+ \('
+  - '^build_info: b\d'
+  - 'msg="server config"|INFO server config'
+  - '^Started \S*(sparkfleet|ollama|vllm|llama)'
+# This process has got further, so it has outlived its errors.
+progress:
+  - '^(Resolved architecture|Initializing a V\d LLM engine|Starting to load model|Loading weights took)'
+  - '^(Model loading took|GPU KV cache size|Graph capturing finished|init engine \(profile)'
+  - '^(llm_)?load_tensors: (loading model tensors|offloaded \d)'
+  - '^llama_context: constructing'
+ready:
+  - '^Application startup complete'
+  - '(?<!HTTP )server is listening on'
+  - '^(main|srv +\w+): model loaded'
+  - '(llama runner|llama-server) started in'
+# A request for tokens or embeddings was answered.
+served:
+  - '"POST /\S+ HTTP/[\d.]+" 200'
+  - 'request: POST /\S+ \S+ 200'
+  - '\| 200 \|[^|]*\|[^|]*\| POST +"/(api/(chat|generate|embed)|v1/)'
+
+# The engine or its runner has ended.
+death:
+  - 'EngineDeadError|Engine ?[Cc]ore\w* (initialization failed|failed to start|encountered)|died unexpectedly'
+  - 'Engine process failed|WorkerProc (initialization failed|failed to start|hit an exception)'
+  - 'exiting due to|(runner|llama-server)( process)?( has)? (terminated|no longer running)|error loading llama server'
+  - '^sparkfleet: |Main process exited|exited with code|core dumped|Killed|Segmentation fault'
+  - '^SIG[A-Z]+: |^panic: |GGML_ASSERT|^CUDA error|^terminate called'
+
+# Errors that healthy starts and orderly stops show too.
+harmless:
+  - 'Failed to import Triton kernels|No module named .(triton_kernels|vllm\._version)|Failed to read commit hash'
+  - 'Error retrieving safetensors|Using default MoE config|NCCL INFO|ibv_set_ece|Could not find: libnccl-'
+  - '^(asyncio\.(exceptions\.)?CancelledError|KeyboardInterrupt|SystemExit)'
+  - 'failed to (mlock|munlock|allocate [\d.]+ M\w+ of pinned memory)|failed to find ggml_backend_\w+ in'
+  - '(llama|common)_(params_fit|fit_params)\w*: '
+  - 'failed to find a memory slot|failed to find free space in the KV cache'
+  - "Couldn't find '\\S*id_ed25519'"
+  - 'Main process exited, code=\w+, status=(0|15|143)/|exited with code (0|143)\b'
+  - '^sparkfleet: \S+ is stopped, or has no good release'
+  - '^(llama_model_loader: - |print_info: |llm_load_print_meta: |\[GIN\] |\$ |(\| \d\d\d \|))'
+  - 'wait4\.c: No such file|^ptrace: |^No stack\.|^Could not attach to process'
+
+# Errors that only say that another one happened.
+echo:
+  - 'EngineDeadError|EngineGenerateError|AsyncEngineDeadError|MQEngineDeadError'
+  - 'Engine ?[Cc]ore\w* (initialization failed|failed to start|encountered)|Engine process failed to start'
+  - 'WorkerProc (initialization failed|failed to start|hit an exception)|died unexpectedly'
+  - 'See (root cause|stack trace)|failed to be inspected|Error in inspecting model architecture'
+  - 'Error executing method|Exception in (worker|ASGI application)|AsyncLLM output_handler failed'
+  - '^Dumping (input data|scheduler)|^Error in chat completion stream generator|^Error in preprocessing prompt'
+  - '^(RuntimeError: cancelled|EOFError$|BrokenPipeError|(\w+\.)*ChildFailedError)'
+  - 'Connection closed by peer|Connection reset by peer'
+  - 'exiting due to|failed to load (the )?(draft |multimodal )?model(,? .[^ ]*$|$| from )|(exception|error) loading model$'
+  - 'failed to create (context|llama_context)|unable to load model|Failed to load model from file'
+  - 'failed to (read|load) (header|key-value pairs|tensor info)$'
+  - 'Failed with result|Failed to start \S+\.service|ninja: build stopped|^compilation terminated'
+  - '^sparkfleet: its restart budget'
+  - '\.(cu|cpp):\d+: (CUDA|ROCm) error$|^ggml_cuda_compute_forward: \w+ failed'
+  - '^(CUDA kernel errors might be|For debugging consider|Compile with .TORCH_USE_CUDA_DSA|Search for .cudaError)'
+
+# Errors that say what failed, but leave the reason to another line.
+vague:
+  - 'CalledProcessError|^terminate called|^SIGABRT|Aborted( +\(core dumped\)|$)|signal arrived during cgo'
+  - '(process has terminated|no longer running|(runner|llama-server) terminated)"?(:| error=)? ?"?(exit status|signal: abort|-?\d|%!w|$)'
+  - 'exited with (status|code) \d+|Main process exited'
+  - '^FAILED: |Auto-detected mode as .legacy.$'
+
+# Lines other than Python's exceptions with which a program gives up.
+fatal:
+  - 'error loading model|failed to initialize the context: |^gguf_init\w*: .*(failed|invalid|bad |duplicate)'
+  - 'GGML_ASSERT|^(CUDA|ROCm|cuBLAS) error|^what\(\): |^(panic|fatal error): |^SIG(SEGV|ILL|BUS|FPE): '
+  - '^\S+\.(c|cc|cpp|cu|cuh|h):\d+: (?!warning|note)|Assertion .{1,300} failed|^Fatal Python error'
+  - '^([\w./-]+( serve)?: )?[Ee]rror: |Error response from daemon|^nvidia-container-cli: '
+  - '^\S+: (fatal )?error( #?[\w-]+)?: |^(ptxas|nvcc) +(fatal|error)'
+  - 'Segmentation fault|Segfault encountered|Illegal instruction|Bus error|^Value error, '
+  - 'process has terminated: |msg="(error loading llama server|Load failed)"'
+
+# Words that make a line with no level an error.
+complaint:
+  - '(?i:\b(error|fatal|failed|failure|cannot|unable to|could not|couldn.t|invalid|unsupported|not supported)\b(?![=_"]))'
+
+# First lines of messages that go on below, and the lines there that say what is wrong.
+opener:
+  - 'validation errors? for|Ninja build failed|Error building extension|PTXAS error|CompilationError'
+  - 'NCCL error|Error\(s\) in loading state_dict|(Error|Exception|raised|subprocess|output):$'
+telling:
+  - '\[type=\w|^(Value error|Assertion failed), '
+  - '(fatal )?error( #?[\w-]+)?: (?!ld returned)|fatal +: |cannot find -l|undefined reference|: not found$'
+  - '^(size mismatch|Missing key|Unexpected key)|^\w+Error\('
