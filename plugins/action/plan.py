@@ -8,6 +8,7 @@ from typing import Any
 
 from ..module_utils.contract.legacy import Doc
 from ..plugin_utils.action_base import KitAction, Refused, display
+from ..plugin_utils.ansible_private import Inventory
 from ..plugin_utils.findings import BadInput, Finding, Findings, nearest
 from ..plugin_utils.planning import lockfile, schema, variables
 from ..plugin_utils.runs import owner, planner, rollout
@@ -30,19 +31,14 @@ class ActionModule(KitAction):
     _requires_connection = False
 
     @property
-    def inventory(self) -> Any:
-        return self._task.get_variable_manager()._inventory
+    def inventory(self) -> Inventory:
+        return Inventory.of_task(self._task, self._loader)
 
     def fleet_variables(self, findings: Findings) -> dict[str, dict[str, Any]]:
         """Of every host, also outside --limit. Unlike hostvars, this sees the play's and the role's variables."""
-        manager = self._task.get_variable_manager()
         return {
-            str(host.name): variables.collect(
-                manager.get_vars(play=self._task.get_play(), host=host, task=self._task),
-                self._loader,
-                findings.about(str(host.name)),
-            )
-            for host in self.inventory.groups["all"].get_hosts()
+            name: variables.collect(given, self._loader, findings.about(name))
+            for name, given in self.inventory.variables(self._task)
         }
 
     def conclude(self, findings: Findings, **outcome: object) -> Doc:

@@ -1,6 +1,6 @@
 """Ansible's INI inventory, but a byte-order mark does not make the first line a host."""
 
-from ansible.plugins.inventory.ini import InventoryModule as Ini
+from ..plugin_utils.ansible_private import IniWithoutByteOrderMark
 
 DOCUMENTATION = """
 name: ini
@@ -9,6 +9,5 @@ description: As ansible.builtin.ini.
 """
 
 
-class InventoryModule(Ini):
-    def _parse(self, lines: list[str]) -> None:
-        super()._parse([line.removeprefix("\ufeff") for line in lines])
+class InventoryModule(IniWithoutByteOrderMark):
+    pass

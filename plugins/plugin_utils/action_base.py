@@ -10,6 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.contract.legacy import Doc
+from . import ansible_private
 from .findings import BadInput, Findings
 from .planning import hardware, lockfile, variables
 from .planning.catalog import Catalog
@@ -44,7 +45,7 @@ class KitAction(ActionBase):
         except (Refused, BadInput) as error:
             return {"failed": True, "msg": printable(str(error))}
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            ansible_private.remove_remote_folder(self)
 
     @property
     def dry(self) -> bool:

@@ -72,7 +72,7 @@ def _known(variables: dict[str, dict[str, Any]], findings: Findings) -> dict[str
 
 
 def _add(options: argparse.Namespace, store: Store, vault_secrets: list[Any]) -> None:
-    from ansible.parsing.vault import VaultLib
+    from .. import ansible_private
 
     if not re.fullmatch(NAME_PATTERN, options.name, re.ASCII):
         raise BadInput(f"a key's name {NAME_RULE}")
@@ -81,8 +81,8 @@ def _add(options: argparse.Namespace, store: Store, vault_secrets: list[Any]) ->
         raise BadInput("--models takes models' names, or patterns such as 'qwen*'.")
     if not vault_secrets:
         raise BadInput(NO_PASSWORD)
-    key, (label, password) = f"sk-{secrets.token_hex(24)}", vault_secrets[-1]
-    encrypted = VaultLib(vault_secrets).encrypt(key, password, label).decode()
+    key = f"sk-{secrets.token_hex(24)}"
+    encrypted = ansible_private.encrypt(key, vault_secrets)
     store.entries[options.name] = entry(options.name, encrypted, models, options.rate_limit)
     store.save()
     print(key)

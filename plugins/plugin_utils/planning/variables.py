@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.inventory.manager import IGNORED
-from ansible.parsing.vault import VaultHelper
 from ansible.template import Templar
 
+from ..ansible_private import Inventory, decrypted_files, is_from_vault, is_ignored
 from ..findings import BadInput, Findings
 from ..reading import MAX_DEPTH
 from .folder import fleet_folder
@@ -18,10 +17,6 @@ from .place import PLACE, Place
 from .schema import PREFIX, Settings, Vaulted
 
 KNOWN = [PREFIX + name for name in Settings.model_fields]
-
-
-def _from_vault(value: Any) -> bool:
-    return bool(VaultHelper.get_ciphertext(value, with_tags=False))
 
 
 def _texts(value: Any, depth: int = 0) -> list[str]:
@@ -36,13 +31,7 @@ def _texts(value: Any, depth: int = 0) -> list[str]:
 
 def _vault_texts(variables: Mapping[str, Any], loader: Any) -> set[str]:
     """Ansible marks neither the values in a wholly encrypted file, nor text that a template makes from a secret."""
-    # Only the file's own mapping is marked, with a tag that has no public name.
-    files = [
-        each
-        for each in loader._FILE_CACHE.values()
-        if any("Encrypted" in tag.__name__ for tag in getattr(each, "_ansible_tags_mapping", {}))
-    ]
-    return set(_texts([*files, *(value for value in variables.values() if _from_vault(value))]))
+    return set(_texts([*decrypted_files(loader), *(value for value in variables.values() if is_from_vault(value))]))
 
 
 def _mark_secrets(found: dict[str, Any], variables: Mapping[str, Any], loader: Any) -> None:
@@ -69,11 +58,11 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes) and not _from_vault(value):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes) and not is_from_vault(value):
         return [plain(item, depth + 1) for item in value]
     # Joining makes a true str: Ansible's subclasses survive str().
     text = "".join(list(str(value)))
-    return Vaulted(text) if _from_vault(value) else text
+    return Vaulted(text) if is_from_vault(value) else text
 
 
 def _why(error: Exception) -> str:
@@ -86,7 +75,7 @@ def _why(error: Exception) -> str:
 def source_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    seen = [each for each in sorted(path.iterdir()) if not IGNORED.search(os.fsencode(each.name))]
+    seen = [each for each in sorted(path.iterdir()) if not is_ignored(each.name)]
     return [file for each in seen for file in source_files(each)]
 
 
@@ -103,11 +92,11 @@ def _check_sources(sources: list[str], parsed: list[str], findings: Findings) ->
                 )
 
 
-def locate(inventory: Any, sources: list[str], findings: Findings) -> Path:
+def locate(inventory: Inventory, sources: list[str], findings: Findings) -> Path:
     """The fleet folder of an inventory that Ansible has read."""
-    files = {str(host.vars.get("inventory_file")) for host in inventory.groups["all"].get_hosts()}
+    files = inventory.host_files()
     if files:
-        _check_sources(sources, inventory._inventory.processed_sources, findings)
+        _check_sources(sources, inventory.parsed_files(), findings)
     return fleet_folder(sources, [file for file in files if os.path.isfile(file)])
 
 

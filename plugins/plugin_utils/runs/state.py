@@ -20,9 +20,9 @@ class Run:
 
     def __init__(self, folder: Path | None = None) -> None:
         if folder is None:
-            from ansible import constants
+            from ..ansible_private import playbook_folder
 
-            folder = Path(constants.DEFAULT_LOCAL_TMP) / "sparkfleet"
+            folder = playbook_folder() / "sparkfleet"
         self.folder = folder
 
     def _path(self, kind: str, host: str) -> Path:
