@@ -7,9 +7,9 @@ from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils import kit
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit import estimate, geometry
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit import estimate
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit.review import Seen
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog, hardware
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog, geometry, hardware
 from hypothesis import given
 from hypothesis import strategies as st
 

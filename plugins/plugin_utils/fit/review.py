@@ -10,6 +10,7 @@ from ..engines.base import Source
 from ..engines.vllm import SHARE, WEIGHT_FILES
 from ..findings import BadInput, Findings
 from ..planning import catalog, hardware
+from ..planning.budget import Verdict
 from ..planning.fleet import HostPlan
 from ..planning.lockfile import Lock
 from ..planning.model import ModelPlan
@@ -171,7 +172,8 @@ def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = N
             estimates[name] = _alone(model, loads[name], gpu), gpu
         else:
             why = "sparkfleet does not run it" if not model.engine.is_managed else "the host's GPU memory is not known"
-            model.estimate = {"verdict": "unknown", "why": "it runs on the CPU" if host.hardware == "cpu" else why}
+            why = "it runs on the CPU" if host.hardware == "cpu" else why
+            model.estimate = {"verdict": Verdict.UNKNOWN, "why": why}
     _together(host, estimates)
     for name, model in host.models.items():
         about, count = findings.about(host.name, name), gpu_count(host, model, seen)

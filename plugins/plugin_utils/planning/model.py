@@ -7,7 +7,6 @@ import shlex
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import GIB, size
 from ...module_utils.endpoint.checks import CHECKS
 from .. import kit
@@ -16,6 +15,7 @@ from ..engines.base import TEMPLATE_PATH, Source
 from ..findings import BadInput, Findings, nearest
 from ..reading import read_text
 from . import arguments, layers
+from .budget import Budget
 from .catalog import Catalog, bundled
 from .hardware import record
 from .layers import Merged, Named
@@ -50,7 +50,7 @@ class ModelPlan:
     recipe: Recipe | None = None
     members: Members | None = None
     # What `fit` found, once it has looked.
-    estimate: Doc = field(default_factory=dict)
+    estimate: Budget = field(default_factory=Budget)
 
     @property
     def engine(self) -> Engine:

@@ -32,7 +32,7 @@ def _geometry(url: str, is_gguf: bool, token: str = "") -> Geometry | None:
     """A model that does not tell is pinned all the same: its fit is then unknown."""
     from http.client import HTTPException
 
-    from ..fit import geometry
+    from . import geometry
 
     try:
         head = _head(url, geometry.GGUF_HEAD_BYTES if is_gguf else MAX_BYTES, token)

@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 from ...module_utils.contract.legacy import Doc
-from ..planning.schema import Geometry
+from .entry import Geometry
 
 # The model's own keys come before the tokenizer's long lists.
 GGUF_HEAD_BYTES = 64 << 10
