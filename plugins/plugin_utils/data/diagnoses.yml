@@ -33,6 +33,9 @@ rules:
   - match: 'error(: argument| while handling argument) "?(?P<flag>-[\w-]+)'
     cause: "The engine refuses the value of {flag}."
     advice: "Correct {flag} in args."
+  - match: 'the supplied chat template is not supported'
+    cause: llama.cpp cannot read the chat template that it was given.
+    advice: Correct the template, or remove it from args so that the model's own is used.
   - match: 'invalid (?P<kind>tool call|reasoning) parser: (?P<name>\S+)'
     cause: "This vLLM has no {kind} parser called {name}."
     advice: &parsers Set tool-call-parser and reasoning-parser to names that the line lists, or use a newer image.
@@ -251,7 +254,7 @@ rules:
   - match: 'mismatch between text model .{0,40} and mmproj'
     cause: The projector belongs to another model.
     advice: Set mmproj to the file that was published with this model.
-  - match: 'invalid magic|not within the file bounds|failed to read magic|SafetensorError: Error while deserializing'
+  - match: 'invalid magic|not within the file bounds|failed to read (magic|header|key-value pairs)|SafetensorError: Error while deserializing'
     cause: The weights are damaged or in another format.
     advice: Check that model names the right file, and that the file is whole.
   - match: 'Cannot find any model weights with'
@@ -299,7 +302,7 @@ rules:
     cause: The engine may not use a file or folder.
     advice: Correct the owner of the path in the line, or use an image that runs as root.
   # A file that belongs to the image or to a cache is not the user's to mend.
-  - match: 'No such file or directory: ''(?!/(usr|opt|tmp|proc|sys|dev)/|\S*(\.cache|\.triton|-packages)/)(?P<path>[^'']*[/.][^'']*)'''
+  - match: 'No such file or directory: ''(?!/(usr|opt|tmp|proc|sys|dev)/|\S*(\.cache|\.triton|-packages)/)(?=[^'']*[/.])(?P<path>[^'']+)'''
     cause: *no-file
     advice: *mount
   - match: '(chat template (string )?\(|failed to open |bind source path does not exist: )(?P<path>/[^\s):]+)(\) (looks like a file path|appears path-like)|: No such file|$)'

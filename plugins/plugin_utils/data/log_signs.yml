@@ -6,7 +6,7 @@ start:
   - 'vLLM API server version'
   - '^non-default args: '
   - '^(\w+: )?build:? \d+ \('
-  - '^build_info: b\d'
+  - '^build_info: b\d|^(log_info|common_params_print_info): verbosity = '
   - 'msg="server config"|INFO server config'
   - '^Started \S*(sparkfleet|ollama|vllm|llama)'
 # This process has got further, so it has outlived its errors.
@@ -60,7 +60,6 @@ echo:
   - 'Connection closed by peer|Connection reset by peer'
   - 'exiting due to|failed to load (the )?(draft |multimodal )?model(,? .[^ ]*$|$| from )|(exception|error) loading model$'
   - 'failed to create (context|llama_context)|unable to load model|Failed to load model from file'
-  - 'failed to (read|load) (header|key-value pairs|tensor info)$'
   - 'Failed with result|Failed to start \S+\.service|ninja: build stopped|^compilation terminated'
   - '^sparkfleet: its restart budget'
   - '\.(cu|cpp):\d+: (CUDA|ROCm) error$|^ggml_cuda_compute_forward: \w+ failed'
@@ -71,7 +70,7 @@ vague:
   - 'CalledProcessError|^terminate called|^SIGABRT|Aborted( +\(core dumped\)|$)|signal arrived during cgo'
   - '(process has terminated|no longer running|(runner|llama-server) terminated)"?(:| error=)? ?"?(exit status|signal: abort|-?\d|%!w|$)'
   - 'exited with (status|code) \d+|Main process exited'
-  - '^FAILED: |Auto-detected mode as .legacy.$'
+  - '^FAILED: |Failed to load CLIP model|Auto-detected mode as .legacy.$'
 
 # Lines other than Python's exceptions with which a program gives up.
 fatal:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from . import knowledge
 from .events import Event, Mark, Milestone, Weight
-from .lines import Level
+from .lines import Level, Line
 
 # Of more errors or warnings than this in one attempt, the first and the last half are kept.
 MOST_EVENTS = 1000
@@ -23,7 +23,9 @@ class Attempt:
     notes: list[Event] = field(default_factory=list)
     was_ready: bool = False
     has_died: bool = False
+    # The numbers of its last line that held an event, and of the last that showed it to serve.
     last_line: int = 0
+    served_at: int = -1
 
     def add(self, event: Event) -> None:
         if event.weight is not Weight.NOTE:
@@ -37,6 +39,11 @@ class Attempt:
         errors, self.errors = self.errors, []
         for event in errors:
             _keep(self.notes if process in (None, event.first.process) else self.errors, event)
+
+    def notes_just_before(self, start: Line) -> list[Event]:
+        """List the warnings that belong to the next attempt, though they came before its first milestone."""
+        after = max(start.number - _PREAMBLE_LINES, self.served_at, *(event.first.number for event in self.errors))
+        return [note for note in self.notes if note.first.number > after and note.first.level is not Level.INFO]
 
 
 @dataclass
@@ -53,30 +60,29 @@ class History:
         elif mark.milestone is Milestone.READY:
             if attempt.was_ready and attempt.has_died:
                 self._begin_attempt(mark)
-            self._serve()
+            self._serve(mark)
         elif attempt.has_died:
             # Other ranks go on loading, and open streams end with status 200, after a death.
             return
         elif mark.milestone is Milestone.SERVED:
-            self._serve()
+            self._serve(mark)
         else:
             attempt.outlive(mark.line.process)
 
-    def _serve(self) -> None:
+    def _serve(self, mark: Mark) -> None:
         self.latest.outlive()
         self.latest.was_ready, self.latest.has_died = True, False
+        self.latest.served_at = mark.line.number
 
     def _begin_attempt(self, mark: Mark) -> None:
         ended = self.latest
-        if not ended.has_died and not ended.was_ready and not any(event.frames for event in ended.errors):
+        if ended.has_died or ended.was_ready or any(event.frames for event in ended.errors):
+            self.previous = ended
+        else:
             ended.outlive()
-            return
-        self.previous = ended
         if ended.was_ready and ended.has_died:
             self.crashed = ended
-        preamble = max([mark.line.number - _PREAMBLE_LINES, *(event.first.number for event in ended.errors)])
-        notes = [] if ended.was_ready else [event for event in ended.notes if event.first.number > preamble]
-        self.latest = Attempt(notes=notes)
+        self.latest = Attempt(notes=ended.notes_just_before(mark.line))
 
 
 def follow(happenings: Iterable[Event | Mark]) -> History:
