@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .legacy import Doc
+from .access import AccessFacts
 from .memory import Card, Holder
 from .state import Survey
 from .words import FreeForm
@@ -103,7 +103,7 @@ class Interface(TypedDict):
 
 
 class Facts(Survey):
-    access: Doc
+    access: AccessFacts
     boot: str
     os: OperatingSystem
     packages: dict[str, str]

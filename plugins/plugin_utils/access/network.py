@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.release import is_worker
 from .. import kit
-from ..planning import nodes
-from ..planning.fleet import FleetPlan, HostPlan
+from ..planning import access_rules, nodes
+from ..planning.description import HostDescription
+from ..planning.plans import FleetPlan, HostPlan
 from ..runs.state import Run
-from . import rules
 
 
 @dataclass
@@ -44,42 +44,45 @@ def services(host: HostPlan, facts: Doc) -> list[str]:
     return [name for name in wanted if wanted[name]]
 
 
-def _link(host: HostPlan) -> Doc:
+def _description(host: HostPlan) -> HostDescription:
     sharing = next((model.members for model in host.models.values() if model.members), None)
-    peers = dict(zip(sharing.hosts, sharing.addresses, strict=True)) if sharing else {}
-    peers.pop(host.name, None)
-    return {"link": nodes.link_addresses(host, sharing.rank if sharing else None), "link_peers": peers}
+    link_peers = dict(zip(sharing.hosts, sharing.addresses, strict=True)) if sharing else {}
+    link_peers.pop(host.name, None)
+    models = host.offered.values()
+    return HostDescription(
+        names=[name for model in models for name in model.names],
+        models={model.name: model.task for model in models},
+        engines={model.name: model.engine_name for model in models},
+        slots=sum(model.slots for model in models),
+        link=nodes.link_addresses(host, sharing.rank if sharing else None),
+        link_peers=link_peers,
+        monitor=host.is_monitor,
+        watched=host.is_watched,
+        may_be_off=host.settings.may_be_off,
+        ssh_address=host.place.ssh_address,
+        ssh_port=host.place.ssh_port or "22",
+        address=access_rules.address(host),
+        address_is_chosen=bool(host.settings.address),
+        door_port=host.settings.door_port,
+        gateway=host.is_gateway,
+        cache_port=host.settings.cache_port if host.is_cache else 0,
+        entrance=host.has_entrance,
+        tunnels=host.place.tunnels,
+    )
 
 
-def describe(plan: FleetPlan) -> dict[str, Doc]:
-    plan.described = plan.described or {
-        name: {
-            "names": [each for model in host.offered.values() for each in model.names],
-            "models": {model.name: model.task for model in host.offered.values()},
-            "engines": {model.name: model.engine_name for model in host.offered.values()},
-            "slots": sum(model.slots for model in host.offered.values()),
-            **_link(host),
-            "monitor": host.is_monitor,
-            "watched": host.is_watched,
-            "may_be_off": host.settings.may_be_off,
-            "ssh_address": host.place.ssh_address,
-            "address": rules.address(host),
-            "address_is_chosen": bool(host.settings.address),
-            "ssh_port": host.place.ssh_port or "22",
-            "door_port": host.settings.door_port,
-            "gateway": host.is_gateway,
-            "cache_port": host.settings.cache_port if host.is_cache else 0,
-            "entrance": host.has_entrance,
-            "tunnels": host.place.tunnels,
-        }
-        for name, host in plan.hosts.items()
-    }
+def describe(plan: FleetPlan) -> dict[str, HostDescription]:
+    """Describe every host of the plan. The result is kept with the plan."""
+    if not plan.described:
+        plan.described = {name: _description(host) for name, host in plan.hosts.items()}
     return plan.described
 
 
-def has_job(described: Doc) -> bool:
-    """Besides serving models."""
-    return any(described.get(key) for key in ("entrance", "tunnels", "cache_port", "monitor"))
+def has_job(described: HostDescription | None) -> bool:
+    """Tell whether a host has a job besides serving models."""
+    if not described:
+        return False
+    return bool(described["entrance"] or described["tunnels"] or described["cache_port"] or described["monitor"])
 
 
 def offered(survey: Doc) -> dict[str, Doc]:

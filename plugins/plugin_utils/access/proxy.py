@@ -10,10 +10,10 @@ from ...module_utils.host.access import carrier
 from ...module_utils.host.access import proxy as on_host
 from ...module_utils.host.serving import door
 from .. import kit
+from ..planning import access_rules
 from ..planning.fleet import HostPlan
 from ..planning.schema import Key
 from ..prepare.common import version
-from . import rules
 from .network import Bundle, Network
 
 PATHS = ["chat/completions", "completions", "embeddings", "responses", "messages", "messages/count_tokens"]
@@ -79,7 +79,7 @@ def access_list(keys: dict[str, Key], names: list[str]) -> str:
     lines = [f"model {name}" for name in names]
     for name, each in keys.items():
         digest = hashlib.sha256(each.key.encode()).hexdigest().upper()
-        lines.append(" ".join(["key", digest, name, str(each.rate_limit or 0), *rules.allowed(each, names)]))
+        lines.append(" ".join(["key", digest, name, str(each.rate_limit or 0), *access_rules.allowed(each, names)]))
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -138,7 +138,7 @@ def _binds(host: HostPlan, everywhere: str) -> list[str]:
     first = (everywhere if host.is_open else "127.0.0.1:{}").format(settings.gateway_port)
     if not settings.gateway_certificate:
         return [first]
-    plain = [f"127.0.0.1:{rules.local_port(host)}"] if settings.tokios and settings.tokios.gateway_key else []
+    plain = [f"127.0.0.1:{access_rules.local_port(host)}"] if settings.tokios and settings.tokios.gateway_key else []
     return [f"{first} ssl crt {on_host.BUNDLE.folder}/public.pem alpn http/1.1", *plain]
 
 
@@ -159,7 +159,7 @@ def bundle(host: HostPlan, network: Network, folder: Path) -> Bundle:
     keys = host.keys if host.has_entrance else {}
     secrets = {on_host.ACCESS: access_list(keys, list(routes))} if host.has_entrance else {}
     if host.has_entrance and host.settings.gateway_certificate:
-        from . import certificate
+        from ..planning import certificate
 
         secrets["public.pem"] = certificate.load(host.settings, folder)[1]
     lines = [f"admits the gateway {name}" for name in peers["gateways"]]
@@ -167,7 +167,8 @@ def bundle(host: HostPlan, network: Network, folder: Path) -> Bundle:
     lines += [f"reads the metrics of {name}" for name in peers.get("watched", {})]
     lines += [f"routes {name} to {', '.join(hosts) or 'no host'}" for name, hosts in routes.items()]
     lines += [
-        f"key {name} may use {', '.join(rules.allowed(each, routes)) or 'nothing'}" for name, each in keys.items()
+        f"key {name} may use {', '.join(access_rules.allowed(each, routes)) or 'nothing'}"
+        for name, each in keys.items()
     ]
     return Bundle("proxy", files, "".join(f"{line}\n" for line in lines), secrets, peers)
 

@@ -4,10 +4,11 @@ import json
 
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.host.access.connector import TOKIOS_CONFIG
+from ..planning import access_rules
 from ..planning.fleet import HostPlan
 from ..planning.schema import Tokios
 from ..prepare.common import proxy_environment
-from . import proxy, rules
+from . import proxy
 from .network import Bundle, Network
 
 VENDOR_DEFAULT_CAP = 8
@@ -24,7 +25,7 @@ def tasks(host: HostPlan, tokios: Tokios, network: Network) -> dict[str, str]:
     if not tokios.gateway_key:
         return {name: each["release"]["task"] for name, each in network.servers(host.name).items()}
     everything = {name: task for each in network.hosts.values() for name, task in each["models"].items()}
-    return {name: everything[name] for name in rules.allowed(host.keys[tokios.gateway_key], everything)}
+    return {name: everything[name] for name in access_rules.allowed(host.keys[tokios.gateway_key], everything)}
 
 
 def bundle(host: HostPlan, tokios: Tokios, network: Network) -> Bundle | None:
@@ -33,8 +34,8 @@ def bundle(host: HostPlan, tokios: Tokios, network: Network) -> Bundle | None:
     if tokios.gateway_key:
         key = host.keys[tokios.gateway_key]
         names = sorted({name for each in network.hosts.values() for name in each["names"]})
-        routes = dict.fromkeys(rules.allowed(key, names), "gateway")
-        upstreams = {"gateway": _upstream(rules.local_port(host), key.key)}
+        routes = dict.fromkeys(access_rules.allowed(key, names), "gateway")
+        upstreams = {"gateway": _upstream(access_rules.local_port(host), key.key)}
         slots = sum(each["slots"] for each in network.hosts.values() if set(each["names"]) & set(routes))
     else:
         routes = {name: each["slug"] for each in releases for name in (each["name"], *each["aliases"])}

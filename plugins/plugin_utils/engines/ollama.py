@@ -1,8 +1,8 @@
 import re
 from typing import Any, ClassVar
 
+from ...module_utils.contract.fetching import OLLAMA_STORE
 from ...module_utils.contract.legacy import Doc
-from ...module_utils.host.serving.ollama import STORE
 from .base import Engine, Source, model_source
 from .llamacpp import LlamaCpp
 
@@ -28,7 +28,7 @@ class Ollama(Engine):
         return Source(repository=repository, selector=found.selector or "latest", in_library=True)
 
     def environment(self, port: int) -> dict[str, str]:
-        return {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_MODELS": STORE}
+        return {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_MODELS": OLLAMA_STORE}
 
     def slot_count(self, args: dict[str, Any], env: dict[str, str]) -> int:
         given = env.get("OLLAMA_NUM_PARALLEL", "")

@@ -6,9 +6,10 @@ import re
 
 from ...module_utils.contract.legacy import Doc
 from .. import kit
-from ..access import network, rules
+from ..access import network
 from ..access.network import Network
 from ..findings import Findings
+from ..planning import access_rules
 from ..planning.fleet import FleetPlan
 from ..planning.schema import GitOps
 from ..prepare.common import Situation, proxy_environment, version
@@ -34,7 +35,7 @@ def _logins(plan: FleetPlan, network: Network) -> dict[str, str]:
     """Host keys come over our own SSH connection, so the controller never has to trust a first contact."""
     hosts = [
         {"name": kit.slug(name), "known_as": host.place.ssh_address or name, "keys": network.access(name)["host_keys"]}
-        | {"address": rules.address(host) if host.place.tunnels else network.address(name)}
+        | {"address": access_rules.address(host) if host.place.tunnels else network.address(name)}
         for name, host in plan.hosts.items()
         if network.access(name)
     ]

@@ -1,94 +1,24 @@
 """Plans every host from its variables."""
 
 import itertools
-import os
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..access import rules
 from ..findings import BadInput, Findings, nearest
-from . import hardware, lockfile, nodes
+from . import access_rules, hardware, lockfile, nodes
 from .catalog import Catalog
 from .lockfile import Lock
-from .model import ModelPlan, plan_model
+from .model import plan_model
 from .place import PLACE, Place
-from .schema import NAME_PATTERN, NAME_RULE, PREFIX, Entry, Key, Settings, salvage
+from .plans import FleetPlan, HostPlan
+from .schema import NAME_PATTERN, NAME_RULE, PREFIX, Entry, Settings, salvage
 
 FIRST_PORT = 8000
 NO_HOSTS = (
     "the inventory has no hosts. Name it with -i, and list a host in it; `sparkfleet init DIR` writes one to edit."
 )
-
-
-@dataclass
-class HostPlan:
-    name: str
-    settings: Settings
-    hardware: str
-    assumed: bool
-    models: dict[str, ModelPlan] = field(default_factory=dict)
-    place: Place = field(default_factory=Place)
-
-    @property
-    def is_gateway(self) -> bool:
-        return self.name in self.place.gateways
-
-    @property
-    def is_cache(self) -> bool:
-        return self.name in self.place.caches
-
-    @property
-    def is_monitor(self) -> bool:
-        return self.name in self.place.monitors
-
-    @property
-    def is_watched(self) -> bool:
-        """Whether a monitor reads its metrics."""
-        return bool(self.place.monitors and (self.models or self.has_entrance or self.is_cache or self.is_monitor))
-
-    @property
-    def offered(self) -> dict[str, ModelPlan]:
-        """Its models without those of which it only runs a worker's rank."""
-        return {name: model for name, model in self.models.items() if not model.is_worker}
-
-    @property
-    def is_open(self) -> bool:
-        """Whether clients on its network can connect to it."""
-        return self.is_gateway or self.settings.open_to_lan
-
-    @property
-    def has_entrance(self) -> bool:
-        return self.is_open or bool(self.settings.tunnel)
-
-    @property
-    def keys(self) -> dict[str, Key]:
-        return self.settings.issued_keys | self.settings.gateway_keys
-
-    @property
-    def hub(self) -> str:
-        return self.settings.hf_endpoint or os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
-
-    @property
-    def hub_token(self) -> str:
-        return self.settings.hf_token or os.environ.get("HF_TOKEN", "").strip()
-
-    def devices(self, model: ModelPlan) -> list[str]:
-        chosen = (
-            [] if self.hardware == "cpu" or not model.engine.is_managed else model.merged.values.get("gpus", ["all"])
-        )
-        return [f"nvidia.com/gpu={gpu}" for gpu in dict.fromkeys(chosen)]
-
-
-@dataclass
-class FleetPlan:
-    folder: Path
-    lock: Lock
-    hosts: dict[str, HostPlan]
-    # What access.network.describe made of it.
-    described: dict[str, Any] = field(default_factory=dict)
 
 
 def _assign_ports(host: HostPlan, wanted: dict[str, int | None], findings: Findings) -> None:
@@ -205,5 +135,5 @@ def plan_fleet(
         findings.warn("no host has sparkfleet_models, so nothing will be served.")
     plan = FleetPlan(folder, lock, hosts)
     nodes.join(hosts, findings)
-    rules.check(plan, findings)
+    access_rules.check(plan, findings)
     return plan

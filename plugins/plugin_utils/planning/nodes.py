@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ipaddress
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...module_utils.contract.link import MASTER_PORT
 from ..findings import Findings
 from .model import Members, ModelPlan
+from .plans import HostPlan
 from .schema import Link
-
-if TYPE_CHECKING:
-    from .fleet import HostPlan
 
 # As in NVIDIA's playbook: a subnet for each half of a ConnectX-7 port.
 _SUBNETS = ("192.168.100", "192.168.101")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.access import Tunnel
 
 PLACE = "@place"
 
@@ -17,4 +17,4 @@ class Place:
     monitors: list[str] = field(default_factory=list)
     is_alone: bool = False
     # For a relay: each host's tunnel to it.
-    tunnels: dict[str, Doc] = field(default_factory=dict)
+    tunnels: dict[str, Tunnel] = field(default_factory=dict)

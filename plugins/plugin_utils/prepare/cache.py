@@ -2,16 +2,16 @@
 
 import json
 
+from ...module_utils.contract.fetching import CACHE_CONFIG, CACHE_UNIT, CACHE_USER
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.memory import holder_label
 from ...module_utils.contract.paths import PROGRAM
-from ...module_utils.host.fetching import cache
 from .. import kit
 from . import agent
 from .common import UNITS, Situation
 
-UNIT = cache.UNIT
-FILES = [f"{UNITS}/{UNIT}", str(cache.CONFIG)]
+UNIT = CACHE_UNIT
+FILES = [f"{UNITS}/{UNIT}", str(CACHE_CONFIG)]
 
 
 def decide(host: Situation) -> Doc | None:
@@ -21,4 +21,4 @@ def decide(host: Situation) -> Doc | None:
     config = json.dumps({"folder": f"{host.settings.data_dir}/blobs", "port": port}) + "\n"
     files = dict(zip(FILES, (kit.render(f"units/{UNIT}.j2", program=PROGRAM), config), strict=True))
     steps = host.service(UNIT, files, wanted, restart=agent.program_is_outdated(host))
-    return {**steps, "users": [cache.USER]} if steps and wanted else steps
+    return {**steps, "users": [CACHE_USER]} if steps and wanted else steps

@@ -3,34 +3,34 @@
 import hashlib
 import os
 
+from ...module_utils.contract import access
 from ...module_utils.contract.legacy import Doc
-from ...module_utils.host.access import connector, relay
 from .. import kit
 from ..planning.schema import Tokios
 from .common import UNITS, Situation
 
-UNIT = connector.BUNDLE.unit
-FILES = [f"{UNITS}/{UNIT}", str(connector.TOKIOS), str(relay.DROP_IN)]
+UNIT = access.CONNECTOR.unit
+FILES = [f"{UNITS}/{UNIT}", str(access.TOKIOS), str(access.RELAY_DROP_IN)]
 
 
 def removal(facts: Doc, kept: list[str]) -> Doc:
     steps: Doc = {"stop": [], "remove": []}
     if "connector" not in kept and facts["files"][FILES[0]]:
-        places = [connector.BUNDLE.folder, connector.BUNDLE.record, connector.TOKIOS, connector.PAIRING, FILES[0]]
+        places = [access.CONNECTOR.folder, access.CONNECTOR.record, access.TOKIOS, access.PAIRING, FILES[0]]
         steps = {"stop": [UNIT] if facts["units"][UNIT]["exists"] else [], "remove": list(map(str, places))}
-    if "relay" not in kept and facts["files"][str(relay.DROP_IN)]:
-        steps["remove"] += map(str, (relay.BUNDLE.folder, relay.BUNDLE.record, relay.DROP_IN))
+    if "relay" not in kept and facts["files"][str(access.RELAY_DROP_IN)]:
+        steps["remove"] += map(str, (access.RELAY.folder, access.RELAY.record, access.RELAY_DROP_IN))
         steps["end_tunnels"] = True
     return steps
 
 
 def _program(host: Situation, tokios: Tokios) -> Doc:
     facts, program = host.facts, tokios.program.get(host.architecture)
-    where, current = f"sparkfleet_tokios.program.{host.architecture}", facts["files"][str(connector.TOKIOS)]
+    where, current = f"sparkfleet_tokios.program.{host.architecture}", facts["files"][str(access.TOKIOS)]
     if tokios.pairing_code and not facts["access"]["paired"] and not (tokios.token and program):
         host.findings.warn(
             "this run pairs the host with Tokios: a person must approve the device in the Tokios console "
-            f"within {connector.PAIRING_MINUTES} minutes."
+            f"within {access.PAIRING_MINUTES} minutes."
         )
         return {"pair": True}
     if not program:
@@ -39,7 +39,7 @@ def _program(host: Situation, tokios: Tokios) -> Doc:
         return {}
     if current == program.sha256.lower():
         return {}
-    source = {"path": str(connector.TOKIOS), "sha256": program.sha256.lower(), "url": program.url, "file": ""}
+    source = {"path": str(access.TOKIOS), "sha256": program.sha256.lower(), "url": program.url, "file": ""}
     if program.file:
         source["file"] = str(path := host.folder / os.path.expanduser(program.file))
         if not path.is_file():
@@ -50,15 +50,15 @@ def _program(host: Situation, tokios: Tokios) -> Doc:
 
 
 def _near_end(host: Situation) -> Doc:
-    tokios, folder = host.settings.tokios, connector.BUNDLE.folder
+    tokios, folder = host.settings.tokios, access.CONNECTOR.folder
     if tokios:
         steps = _program(host, tokios)
     else:
         steps = {"tunnel_key": not host.facts["access"]["tunnel_key"]}
         if "openssh-client" not in host.facts["packages"] and host.may_install("ssh is not installed"):
             steps["packages"] = ["openssh-client"]
-    config = folder / (connector.TOKIOS_CONFIG if tokios else "ssh_config")
-    text = kit.render(f"units/{UNIT}.j2", user=connector.BUNDLE.user, tokios=tokios and connector.TOKIOS, config=config)
+    config = folder / (access.TOKIOS_CONFIG if tokios else "ssh_config")
+    text = kit.render(f"units/{UNIT}.j2", user=access.CONNECTOR.user, tokios=tokios and access.TOKIOS, config=config)
     steps |= host.installed(UNIT, {UNIT: text})
     if (steps["files"] or steps.get("program") or steps.get("tunnel_key")) and host.facts["units"][UNIT]["active"]:
         steps["restart"] = [UNIT]
@@ -67,7 +67,7 @@ def _near_end(host: Situation) -> Doc:
 
 def decide(host: Situation) -> Doc | None:
     steps = removal(host.facts, host.services) | (_near_end(host) if "connector" in host.services else {})
-    accounts = {"connector": connector.BUNDLE.user, "relay": relay.BUNDLE.user}
+    accounts = {"connector": access.CONNECTOR.user, "relay": access.RELAY.user}
     steps["users"] = [
         user
         for name, user in accounts.items()

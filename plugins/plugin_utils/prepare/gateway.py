@@ -1,14 +1,13 @@
 """HAProxy, with a user, a unit and an identity of its own."""
 
+from ...module_utils.contract import access
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.paths import PROGRAM
-from ...module_utils.host.access import proxy
-from ...module_utils.host.serving import door
 from .. import kit
 from .common import UNITS, Situation, version
 
 OLDEST = "2.4"
-UNIT = proxy.BUNDLE.unit
+UNIT = access.PROXY.unit
 ALL_UNITS = [UNIT, "sparkfleet-carrier.socket", "sparkfleet-carrier.service"]
 FILES = [f"{UNITS}/{unit}" for unit in ALL_UNITS]
 
@@ -16,7 +15,7 @@ FILES = [f"{UNITS}/{unit}" for unit in ALL_UNITS]
 def removal(facts: Doc) -> Doc:
     if not facts["files"][FILES[0]]:
         return {}
-    places = [proxy.BUNDLE.folder, proxy.BUNDLE.record, door.ADMITTED.parent]
+    places = [access.PROXY.folder, access.PROXY.record, access.ADMITTED.parent]
     return {"stop": [UNIT] if facts["units"][UNIT]["exists"] else [], "remove": [*map(str, places), *FILES]}
 
 
@@ -40,13 +39,13 @@ def _packages(host: Situation) -> Doc:
 def decide(host: Situation) -> Doc | None:
     if "proxy" not in host.services:
         return removal(host.facts) or None
-    values = {"program": PROGRAM, "haproxy": proxy.PROGRAM, "folder": proxy.BUNDLE.folder, "user": proxy.BUNDLE.user}
-    values |= {"run": proxy.RUN, "socket": proxy.CARRIER}
+    values = {"program": PROGRAM, "haproxy": access.HAPROXY, "folder": access.PROXY.folder, "user": access.PROXY.user}
+    values |= {"run": access.PROXY_RUN, "socket": access.CARRIER_SOCKET}
     steps = {
         **_packages(host),
         # A changed unit waits for the next start, because a restart would cut every stream.
         **host.installed(UNIT, {unit: kit.render(f"units/{unit}.j2", **values) for unit in ALL_UNITS}),
-        "users": [] if "proxy" in host.facts["access"]["accounts"] else [proxy.BUNDLE.user],
+        "users": [] if "proxy" in host.facts["access"]["accounts"] else [access.PROXY.user],
         "identity": not host.facts["access"]["certificate"],
     }
     return steps if any(steps.values()) else None

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from ...module_utils.contract.access import PROXY
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.memory import chosen_cards, holder_label, memory_demand, memory_pools, memory_shortage
 from ...module_utils.contract.state import quarantined
-from ...module_utils.host.access import proxy
 from ..findings import Findings
 from ..planning import hardware
 
@@ -36,7 +36,7 @@ def check_port(release: Doc, facts: Doc, findings: Findings) -> None:
 
 def check_proxy_ports(ports: dict[str, int], facts: Doc, findings: Findings) -> None:
     for variable, port in ports.items():
-        if (holder := facts["listeners"].get(str(port))) and holder.get("unit") != proxy.BUNDLE.unit:
+        if (holder := facts["listeners"].get(str(port))) and holder.get("unit") != PROXY.unit:
             findings.error(f"port {port} is held by {holder_label(holder)}. Stop it, or change {variable}.")
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.release import all_weights, group_of, host_paths, is_external
-from ..access import network, rules
+from ..access import network
 from ..findings import BadInput, Findings
 from ..fit import review
+from ..planning import access_rules
 from ..planning import release as rendering
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
@@ -42,7 +43,7 @@ def inspection_request(host: HostPlan) -> Doc:
         "units": roles.WATCHED_UNITS,
         "ports": [
             *(model.port for model in host.models.values()),
-            *(rules.ports(host) | rules.service_ports(host)).values(),
+            *(access_rules.ports(host) | access_rules.service_ports(host)).values(),
         ],
         "links": bool(host.place.caches),
         "interfaces": bool(host.settings.link) or any(model.node_count > 1 for model in host.models.values()),
@@ -178,7 +179,7 @@ def deploy(host: HostPlan, facts: Doc, plan: FleetPlan, scope: str, findings: Fi
         return IDLE
     work = {**IDLE, "steps": roles.decide(here, names), "releases": releases}
     if "gateway" in names:
-        preflight.check_proxy_ports(rules.ports(host), facts, findings)
+        preflight.check_proxy_ports(access_rules.ports(host), facts, findings)
     if work["steps"]:
         container_toolkit.warn_of_reloads(here)
     if not serves:

@@ -1,20 +1,15 @@
 """What the inventory alone can tell about access. No message holds a secret."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..findings import BadInput, Findings, nearest
-from ..planning.schema import Key, Tokios
-
-if TYPE_CHECKING:
-    from ..planning.fleet import FleetPlan, HostPlan
+from .plans import FleetPlan, HostPlan
+from .schema import Key, Tokios
 
 SHORTEST_GOOD_KEY = 20
 RENEW_DAYS = 14

@@ -9,8 +9,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
 from ..findings import BadInput
-from ..planning.schema import Settings
 from ..reading import read_text
+from .schema import Settings
 
 
 def _pem(variable: str, given: str, folder: Path) -> bytes:
