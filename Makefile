@@ -1,6 +1,10 @@
 PYTHON ?= python3
 HOSTS ?= 2
 ENGINE ?= llamacpp
+# The hosts' system, older or current, for the lab, the demo and the scenarios. Each has its own default.
+ifdef SYSTEM
+export LAB_SYSTEM := $(SYSTEM)
+endif
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
 STORIES := bare_fleet day_two install measure pair recovery rollout site
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))

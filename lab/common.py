@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,9 @@ REGISTRY = f"{SERVICES}:5000"
 PRIVATE_REGISTRY = f"{SERVICES}:5443"
 HUB = f"http://{SERVICES}:8080"
 APT = f"http://{SERVICES}:8081"
+
+# apt refuses to run twice at once.
+_INSTALLING = threading.Lock()
 
 
 class LabError(Exception):
@@ -61,6 +65,7 @@ def require(programs: dict[str, str]) -> None:
         raise LabError(f"install {', '.join(missing)} and run this again")
     say(f"installing {', '.join(missing)}")
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-    # One unreachable third-party source fails the update, though Debian's own lists arrive.
-    subprocess.run(["apt-get", "update"], capture_output=True, env=environment)
-    run("apt-get", "install", "-y", "--no-install-recommends", *missing, env=environment)
+    with _INSTALLING:
+        # One unreachable third-party source fails the update, though Debian's own lists arrive.
+        subprocess.run(["apt-get", "update"], capture_output=True, env=environment)
+        run("apt-get", "install", "-y", "--no-install-recommends", *missing, env=environment)

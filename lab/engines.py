@@ -11,8 +11,9 @@ from typing import Any
 
 import docker
 
-from . import images, registry
+from . import images, registry, systems
 from .common import CACHE, SOURCE, LabError, file_sha256, run, say
+from .systems import CURRENT, System
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 PUBLIC = {
@@ -29,7 +30,7 @@ PATH = "PATH=/opt/engine/bin:/usr/local/bin:/usr/bin:/bin"
 
 
 def _layer(name: str, write: Callable[[Path], None]) -> Path:
-    """The cached tar file of that name, which is made on first use and stored as DIGEST.tar."""
+    """Return the cached tar file of that name, which is made on first use and stored as DIGEST.tar."""
     folder = CACHE / "layers" / name
     if not (found := list(folder.glob("*.tar"))):
         folder.mkdir(parents=True, exist_ok=True)
@@ -109,23 +110,35 @@ def _real_layer(name: str, target: Path) -> None:
 
 
 def publish(
-    client: docker.DockerClient, name: str, reference: str = "", env: tuple[str, ...] = (), news: str = ""
+    client: docker.DockerClient,
+    name: str,
+    reference: str = "",
+    env: tuple[str, ...] = (),
+    news: str = "",
+    system: System | None = None,
 ) -> dict[str, str]:
     """Put an engine in the registry, as lab/NAME:nightly by default. Returns each architecture's digest.
 
-    `news` gives the fake engine one more layer, with that text.
+    `news` gives the fake engine one more layer, with that text. `system` chooses the version of llama.cpp, and is
+    the running lab's by default.
     """
     reference = reference or f"lab/{name}:nightly"
     if name != "fake" and (public := _public(client, name)):
         return registry.publish(reference, *public, [ARCHITECTURE])
-    system = _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
     config = {"Entrypoint": ENTRYPOINTS.get(name, ["llama-server"]), "Env": [PATH, *env]}
+    if name == "llamacpp" and (system or systems.of_running_lab()) == CURRENT:
+        debians = _layer(
+            f"llamacpp-{images.version('llamacpp', CURRENT)}",
+            lambda target: images.export(client, images.build(client, "llamacpp", CURRENT), target),
+        )
+        return registry.publish(reference, [debians], config, [ARCHITECTURE])
+    debian = _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
     if name == "fake":
         script = _layer(f"fake-{file_sha256(SOURCE / 'standins/fake_engine.py')[:12]}", _fake_layer)
         # Both entries hold this machine's programs, so that a simulated Spark can run the arm64 one.
         more = [_layer(f"news-{news}", lambda target: _text_layer(target, news))] if news else []
-        return registry.publish(reference, [system, script, *more], config, ["amd64", "arm64"])
+        return registry.publish(reference, [debian, script, *more], config, ["amd64", "arm64"])
     if name == "vllm":
         config["Env"].append("LD_LIBRARY_PATH=/opt/engine/lib")
     real = _layer(BUILT[name], lambda target: _real_layer(name, target))
-    return registry.publish(reference, [system, real], config, [ARCHITECTURE])
+    return registry.publish(reference, [debian, real], config, [ARCHITECTURE])

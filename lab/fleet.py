@@ -1,21 +1,18 @@
 """Starts and removes the lab's hosts and services, and writes their inventory."""
 
-import hashlib
-import platform
 import shutil
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import docker
 import yaml
-from packaging.requirements import Requirement
 
-from . import engine, engines, images, registry, weights
-from .common import APT, CACHE, HUB, NAME, REGISTRY, ROOT, SERVICES, SOURCE, STATE, SUBNET, require, run, say, wait_for
+from . import apt, engine, engines, images, registry, systems, weights
+from .common import APT, CACHE, HUB, NAME, REGISTRY, SERVICES, SOURCE, STATE, SUBNET, LabError, require, run, wait_for
+from .standins.machine import MACHINES
+from .systems import OLDER, System
 
 # Stands for the cable between Sparks.
 LINK, LINK_SUBNET = f"{NAME}-link", "10.213.78.0/24"
@@ -41,41 +38,51 @@ OTHERS = {"gateway": ("lab-gw", "gateways", 250), "relay": ("lab-relay", "relays
 CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "DAC_READ_SEARCH", "IPC_LOCK", "SYS_NICE"]
 
 
-def _apt_repositories(client: docker.DockerClient) -> Path:
-    patterns = ("image/Dockerfile", "standins/vendors.py", "standins/gpu/*", "standins/tokios/*.*")
-    sources = [path for pattern in patterns for path in sorted(SOURCE.glob(pattern))]
-    folder = CACHE / "apt" / hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-    if not (folder / "complete").exists():
-        say("building the vendors' apt repositories (once)")
-        folder.mkdir(parents=True, exist_ok=True)
-        volumes = [f"{SOURCE}/standins:/opt/lab:ro", f"{folder}:/srv/apt"]
-        command = ["sh", "-c", "rm -rf /srv/apt/* && python3 /opt/lab/vendors.py"]
-        client.containers.run(
-            images.build(client, "services"), command, volumes=volumes, network_mode="none", remove=True
-        )
-    return folder
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    address: str
+    system: System
+    # `cpu`, `bare-cpu` or a machine of standins/machine.py.
+    kind: str
+
+    @property
+    def stage(self) -> str:
+        return "bare" if self.kind.startswith("bare-") else "host"
+
+    @property
+    def serves(self) -> bool:
+        return self.name.removeprefix("lab-").isdecimal()
 
 
-def fetch_wheels() -> None:
-    """sparkfleet's libraries for the hosts' Python, at the locked versions, in their /srv/apt/wheels."""
-    folder, python = (
-        _apt_repositories(engine.start()) / "wheels",
-        {"python_version": "3.13", "python_full_version": "3.13.5"},
-    )
-    locked = map(Requirement, (ROOT / "requirements.txt").read_text().splitlines())
-    pins = [f"{each.name}{each.specifier}\n" for each in locked if not each.marker or each.marker.evaluate(python)]
-    (constraints := STATE / "constraints.txt").write_text("".join(pins))
-    platforms = [f"--platform=manylinux_2_{minor}_{platform.machine()}" for minor in (17, 28, 34)]
-    options = [
-        "--python-version=3.13",
-        "--only-binary=:all:",
-        *platforms,
-        f"--platform=manylinux2014_{platform.machine()}",
-    ]
-    needs = [each for each in metadata.requires("sparkfleet") or [] if "extra ==" not in each]
-    pip, shared = (sys.executable, "-m", "pip"), ("--constraint", str(constraints), "--find-links", str(folder))
-    run(*pip, "wheel", *shared, "--wheel-dir", folder, "www-authenticate")  # published as source only
-    run(*pip, "download", *options, *shared, "--dest", folder, *needs)
+def lay_out(wanted: list[str], default: System) -> list[Machine]:
+    """Give each wanted machine its name, address and system. Those that serve come first."""
+    kinds = [systems.split(each, default) for each in wanted]
+    known = ["cpu", "bare-cpu", *MACHINES, *OTHERS]
+    machines = []
+    for number, (system, kind) in enumerate(sorted(kinds, key=lambda each: each[1] in OTHERS), 1):
+        if kind not in known:
+            raise LabError(f"there is no machine {kind!r}. Choose from {', '.join(known)}, as in cpu or current-cpu")
+        name, _, last = OTHERS.get(kind, (f"lab-{number:02}", "", 10 + number))
+        address = SUBNET.replace("0/24", str(last))
+        machines.append(Machine(name, address, system, "bare-cpu" if kind in OTHERS else kind))
+    return machines
+
+
+def _build_images(client: docker.DockerClient, machines: list[Machine]) -> None:
+    """Build what these machines need. The two systems build side by side, since each keeps only one core busy."""
+    used = list(dict.fromkeys(machine.system for machine in machines))
+    stages = {system: ["vendors"] for system in used}
+    stages.setdefault(OLDER, []).append("services")
+
+    def build(system: System) -> None:
+        for stage in stages[system]:
+            images.build(client, stage, system)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(build, stages))
+    for system in used:
+        apt.build_repositories(client, system)
 
 
 def _start(
@@ -90,7 +97,7 @@ def _start(
     api = client.api
     options["binds"] = [
         f"{SOURCE}/standins:/opt/lab:ro",
-        f"{_apt_repositories(client)}:/srv/apt:ro",
+        f"{apt.folder()}:/srv/apt:ro",
         *options.get("binds", []),
     ]
     host_config = api.create_host_config(network_mode=NAME, dns=["127.0.0.1"], **options)
@@ -102,7 +109,7 @@ def _start(
         hostname=name,
         labels=[NAME],
         environment=environment,
-        volumes=["/var/lib/docker"],
+        volumes=["/var/lib/docker", "/var/lib/containerd"],
         host_config=host_config,
         networking_config=network,
     )
@@ -121,6 +128,11 @@ def _listens(address: str, port: int) -> bool:
 
 def container(name: str) -> Any:
     return engine.start().containers.get(f"{NAME}.{name}")
+
+
+def system_of(name: str) -> System:
+    variables = dict(each.split("=", 1) for each in container(name).attrs["Config"]["Env"])
+    return systems.named(variables["LAB_SYSTEM"])
 
 
 def await_boot(name: str) -> None:
@@ -148,7 +160,7 @@ def _remove_containers(client: docker.DockerClient) -> None:
 
 
 def _write_inventory(
-    addresses: dict[str, str], engine_name: str, variables: dict[str, Any], first_host_is_in: list[str], link: bool
+    machines: list[Machine], engine_name: str, variables: dict[str, Any], first_host_is_in: list[str], link: bool
 ) -> None:
     ssh = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR -o IdentitiesOnly=yes"
     shared = {
@@ -165,12 +177,11 @@ def _write_inventory(
         "sparkfleet_toolkit_repository": f"{APT}/toolkit",
         **variables,
     }
-    hosts: dict[str, Any] = {name: {"ansible_host": address} for name, address in addresses.items()}
-    for name, address in addresses.items() if link else []:
-        own = LINK_SUBNET.replace("0/24", f"{int(address.rpartition('.')[2]) + 100}/24")
-        hosts[name] |= (
-            {"sparkfleet_link": {"interfaces": ["enp1s0f1np1"], "addresses": [own]}} if name[4:].isdecimal() else {}
-        )
+    hosts: dict[str, Any] = {machine.name: {"ansible_host": machine.address} for machine in machines}
+    for machine in machines:
+        if link and machine.serves:
+            own = LINK_SUBNET.replace("0/24", f"{int(machine.address.rpartition('.')[2]) + 100}/24")
+            hosts[machine.name]["sparkfleet_link"] = {"interfaces": ["enp1s0f1np1"], "addresses": [own]}
     model = {**MODELS[engine_name], "image": f"{REGISTRY}/lab/{engine_name}:nightly"}
     groups: dict[str, Any] = {
         group: {"hosts": {name: hosts.pop(name)}} for name, group, _ in OTHERS.values() if name in hosts
@@ -180,63 +191,77 @@ def _write_inventory(
     INVENTORY.write_text(yaml.safe_dump({"all": {"vars": shared, "children": groups}}, sort_keys=False))
 
 
-def up(
-    machines: list[str],
-    engine_name: str,
-    variables: dict[str, Any] | None = None,
-    cache: bool = False,
-    link: bool = False,
-    monitor: bool = False,
-) -> None:
-    """Fresh hosts lab-01 and so on. Each is `cpu`, `bare-cpu`, one of OTHERS or a machine of standins/machine.py."""
-    require({"ssh": "openssh-client", "ssh-keygen": "openssh-client"})
-    CACHE.mkdir(parents=True, exist_ok=True)
-    client = engine.start()
-    engines.publish(client, engine_name)
-    weights.publish(engine_name)
-    _remove_containers(client)
-    shutil.rmtree(STATE, ignore_errors=True)
-    STATE.mkdir()
-    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", STATE / "key")
+def _create_networks(client: docker.DockerClient, link: bool) -> None:
     for network, subnet, mtu in ((NAME, SUBNET, 1500), (LINK, LINK_SUBNET, 9000))[: 1 + link]:
         if network not in [each.name for each in client.networks.list()]:
             ipam = docker.types.IPAMConfig(pool_configs=[docker.types.IPAMPool(subnet)])
             client.networks.create(
                 network, internal=True, ipam=ipam, options={"com.docker.network.driver.mtu": str(mtu)}
             )
+
+
+def _start_host(client: docker.DockerClient, machine: Machine, link: bool) -> None:
+    _start(
+        client,
+        machine.name,
+        images.build(client, machine.stage, machine.system),
+        machine.address,
+        {
+            "container": "docker",
+            "LAB_MACHINE": machine.kind.replace("bare-cpu", "cpu"),
+            "LAB_SYSTEM": machine.system.name,
+            "LAB_SSH_KEY": (STATE / "key.pub").read_text().strip(),
+            "LAB_REGISTRY": REGISTRY,
+            "LAB_APT": APT,
+        },
+        is_cabled=link and machine.serves,
+        cap_add=CAPABILITIES,
+        security_opt=["seccomp=unconfined", "apparmor=unconfined"],
+        cgroupns="private",
+        tmpfs={"/run": "exec,mode=755", "/run/lock": ""},
+        # So that a reboot comes back.
+        restart_policy={"Name": "unless-stopped"},
+    )
+
+
+def up(
+    wanted: list[str],
+    engine_name: str,
+    variables: dict[str, Any] | None = None,
+    cache: bool = False,
+    link: bool = False,
+    monitor: bool = False,
+    system: System | None = None,
+) -> None:
+    """Start fresh hosts lab-01 and so on, in place of any that are up.
+
+    Each is `cpu`, `bare-cpu`, one of OTHERS or a machine of standins/machine.py. It has the lab's system, unless its
+    name starts with another, as in `current-cpu`. The lab's system also chooses the version of llama.cpp.
+    """
+    system = system or systems.chosen()
+    machines = lay_out(wanted, system)
+    require({"ssh": "openssh-client", "ssh-keygen": "openssh-client"})
+    CACHE.mkdir(parents=True, exist_ok=True)
+    client = engine.start()
+    _build_images(client, machines)
+    engines.publish(client, engine_name, system=system)
+    weights.publish(engine_name)
+    _remove_containers(client)
+    shutil.rmtree(STATE, ignore_errors=True)
+    STATE.mkdir()
+    systems.record(system)
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", STATE / "key")
+    _create_networks(client, link)
     stores = [f"{registry.STORAGE}:/srv/registry:ro", f"{weights.FOLDER}:/srv/hub:ro"]
     _start(client, "services", images.build(client, "services"), SERVICES, {"LAB_ADDRESS": SERVICES}, binds=stores)
-    addresses = {}
-    for number, machine in enumerate(sorted(machines, key=lambda each: each in OTHERS), 1):
-        name, _, last = OTHERS.get(machine, (f"lab-{number:02}", "", 10 + number))
-        addresses[name] = address = SUBNET.replace("0/24", str(last))
-        machine = "bare-cpu" if machine in OTHERS else machine
-        _start(
-            client,
-            name,
-            images.build(client, "bare" if machine.startswith("bare-") else "host"),
-            address,
-            {
-                "container": "docker",
-                "LAB_MACHINE": machine.replace("bare-cpu", "cpu"),
-                "LAB_SSH_KEY": (STATE / "key.pub").read_text().strip(),
-                "LAB_REGISTRY": REGISTRY,
-                "LAB_APT": APT,
-            },
-            is_cabled=link and name[4:].isdecimal(),
-            cap_add=CAPABILITIES,
-            security_opt=["seccomp=unconfined", "apparmor=unconfined"],
-            cgroupns="private",
-            tmpfs={"/run": "exec,mode=755", "/run/lock": ""},
-            # So that a reboot comes back.
-            restart_policy={"Name": "unless-stopped"},
-        )
+    for machine in machines:
+        _start_host(client, machine, link)
     _write_inventory(
-        addresses, engine_name, variables or {}, ["caches"] * cache + ["sparkfleet_monitors"] * monitor, link
+        machines, engine_name, variables or {}, ["caches"] * cache + ["sparkfleet_monitors"] * monitor, link
     )
     await_services()
-    for name in addresses:
-        await_boot(name)
+    for machine in machines:
+        await_boot(machine.name)
 
 
 def down() -> None:

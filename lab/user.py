@@ -14,7 +14,7 @@ from typing import Any
 import testinfra
 import yaml
 
-from . import fleet
+from . import fleet, systems
 from .common import ROOT, STATE
 
 PROGRAMS = Path(sys.executable).parent
@@ -48,6 +48,15 @@ class Host:
         self.infra = testinfra.get_host(
             f"ssh://lab@{address}", sudo=True, ssh_identity_file=str(STATE / "key"), ssh_extra_args=ssh_options
         )
+
+    @property
+    def system(self) -> systems.System:
+        return fleet.system_of(self.name)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it has the current system, and so the containerd image store, sudo-rs and needrestart."""
+        return self.system == systems.CURRENT
 
     def sh(self, command: str) -> str:
         return str(self.infra.check_output(command))
@@ -124,6 +133,8 @@ class Lab:
         self.hosts = [self.named[name] for name in self.group["hosts"]]
         self.entry = self.group["vars"]["sparkfleet_models"]["smol"]
         self.lock = STATE / "sparkfleet.lock"
+        # That of its llama.cpp, and of each host whose machine names no other.
+        self.system = systems.of_running_lab()
 
     def set(self, host: str = "", **variables: Any) -> None:
         """Set sparkfleet variables, for one host or for all that serve."""

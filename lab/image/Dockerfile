@@ -1,12 +1,17 @@
+# Built for each system of lab/systems.py: BASE is its Debian release, and EXTRAS what its hosts have besides.
 ARG BASE
 FROM ${BASE} AS python
 ENV DEBIAN_FRONTEND=noninteractive
-RUN apt-get update && apt-get install -y --no-install-recommends python3 && apt-get clean
+# A mirror's lists of Debian testing expire after a week. Their signatures are still checked.
+RUN echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/lab \
+ && apt-get update -o Acquire::Check-Valid-Until=false \
+ && apt-get install -y --no-install-recommends python3 && apt-get clean
 
 # A machine with a fresh operating system. The libraries are those that Docker's packages need.
 FROM python AS bare
+ARG EXTRAS
 RUN apt-get install -y --no-install-recommends systemd systemd-sysv dbus openssh-server sudo curl ca-certificates \
-      iptables iproute2 procps python3-apt libseccomp2 libsubid5 libbtrfs0t64 \
+      iptables iproute2 procps python3-apt libseccomp2 libbtrfs0t64 ${EXTRAS} \
  && apt-get clean \
  && rm -f /etc/ssh/ssh_host_* /usr/sbin/policy-rc.d \
  && : > /etc/machine-id \
@@ -27,13 +32,12 @@ CMD ["/opt/lab/boot.sh"]
 FROM bare AS host
 RUN apt-get install -y --no-install-recommends docker.io docker-cli && apt-get clean
 
+# What hosts can install. libc6 is there to be installed again, which is what sets needrestart off.
 FROM bare AS packages
-RUN apt-get install -y --no-install-recommends --download-only -o Dir::Cache::archives=/opt \
-      haproxy git gpg python3-venv prometheus
+RUN apt-get install -y --no-install-recommends --download-only --reinstall -o Dir::Cache::archives=/opt \
+      haproxy git gpg python3-venv prometheus libc6
 
-FROM host AS services
+# Runs standins/vendors.py.
+FROM host AS vendors
 COPY --from=packages /opt/*.deb /opt/debian/
-RUN apt-get install -y --no-install-recommends docker-registry apache2-utils apt-utils gnupg openssl \
- && apt-get clean && systemctl disable docker-registry
-CMD ["/opt/lab/services.sh"]
-STOPSIGNAL SIGKILL
+RUN apt-get install -y --no-install-recommends apt-utils gpg gpg-agent && apt-get clean

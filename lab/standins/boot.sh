@@ -16,8 +16,19 @@ if [ ! -e /etc/lab-installed ]; then
   echo "$LAB_SSH_KEY" > /home/lab/.ssh/authorized_keys
   rm -rf /etc/apt/sources.list /etc/apt/sources.list.d/* /var/lib/apt/lists/*
   mkdir -p /etc/docker
-  printf '{"insecure-registries": ["%s"]}\n' "$LAB_REGISTRY" > /etc/docker/daemon.json
-  echo "deb [signed-by=/srv/apt/key.asc] $LAB_APT/debian /" > /etc/apt/sources.list
+  . /etc/os-release
+  echo "deb [signed-by=/srv/apt/key.asc] $LAB_APT/$VERSION_CODENAME /" > /etc/apt/sources.list
+  features=
+  if [ "$LAB_SYSTEM" = current ]; then
+    # The store that a fresh install of Docker 29 chooses by itself.
+    features=', "features": {"containerd-snapshotter": true}'
+    # As on Ubuntu 26.04: sudo is sudo-rs, the original is sudo.ws, and apt restarts the services that it outdates.
+    dpkg-divert --quiet --rename --divert /usr/bin/sudo.ws /usr/bin/sudo
+    chmod u+s /usr/lib/cargo/bin/sudo
+    ln -s /usr/lib/cargo/bin/sudo /usr/bin/sudo
+    echo '$nrconf{restart} = "a"; $nrconf{kernelhints} = 0; $nrconf{ucodehints} = 0;' > /etc/needrestart/conf.d/lab.conf
+  fi
+  printf '{"insecure-registries": ["%s"]%s}\n' "$LAB_REGISTRY" "$features" > /etc/docker/daemon.json
   touch /etc/lab-installed
 fi
 

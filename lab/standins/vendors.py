@@ -1,8 +1,11 @@
-"""Builds signed apt repositories with the vendors' layout, package names and conflicts, in the services image.
+"""Builds signed apt repositories with the vendors' layout, package names and conflicts, in the vendors image.
 
 Docker's packages hold Debian's real Docker. HAProxy and Git are Debian's own. NVIDIA's hold the programs in gpu/.
+It runs once for each system, and the first run also builds what the systems share.
 """
 
+import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,14 +15,22 @@ ROOT = Path("/srv/apt")
 GPU = Path(__file__).parent / "gpu"
 ARCHITECTURE = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
 UNITS = "usr/lib/systemd/system"
+CODENAME = platform.freedesktop_os_release()["VERSION_CODENAME"]
 
 
 def shell(script: str, folder: Path) -> None:
     subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
 
 
-def unit(command: str) -> str:
-    return f"[Service]\nType=oneshot\nExecStart={command}\n[Install]\nWantedBy=multi-user.target\n"
+def unit(command: str, after: str = "") -> str:
+    service = f"[Service]\nType=oneshot\nExecStart={command}\n"
+    return f"[Unit]\nAfter={after}\n{service}[Install]\nWantedBy=multi-user.target\n"
+
+
+def installed_version(name: str) -> str:
+    """Return the maker's version of an installed package, without Debian's additions."""
+    version = subprocess.check_output(["dpkg-query", "--show", "--showformat=${Version}", name], text=True)
+    return re.split("[+~-]", version)[0]
 
 
 def package(
@@ -44,16 +55,17 @@ def package(
         shell(f"dpkg-deb --root-owner-group -Znone --build {tree} {name}_{version.split(':')[-1]}.deb", folder)
 
 
-def sign(top: Path, release: str = ".", index: str = ".", options: str = "") -> None:
+def sign(top: Path, release: str = ".", index: str = ".", options: str = "", pool: str = ".") -> None:
     (top / index).mkdir(parents=True, exist_ok=True)
-    shell(f"apt-ftparchive packages . > {index}/Packages", top)
+    shell(f"apt-ftparchive packages {pool} > {index}/Packages", top)
     shell(
         f"apt-ftparchive {options} release . > /tmp/Release; gpg --clearsign -o InRelease /tmp/Release", top / release
     )
 
 
 def debian() -> None:
-    top = ROOT / "debian"
+    top = ROOT / CODENAME
+    shutil.rmtree(top, ignore_errors=True)
     for name in ("linux-image-amd64", "linux-headers-amd64"):
         package(top, name, "6.12.57-1")
     shell("cp /opt/debian/*.deb . && for name in *%*; do [ ! -e $name ] || mv $name $(echo $name | tr -d %); done", top)
@@ -83,8 +95,9 @@ def toolkit() -> None:
     for version in ("1.17.8-1", "1.20.0-1"):
         files = {"usr/bin/nvidia-ctk": (GPU / "nvidia-ctk").read_text()}
         if version > "1.18":
+            # The ordering is that of 1.19.0. It forms a cycle with any unit that starts at boot and after this one.
             files[f"{UNITS}/nvidia-cdi-refresh.service"] = unit(
-                "nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml"
+                "nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml", after="multi-user.target"
             )
             files["DEBIAN/postinst"] = "#!/bin/sh\nsystemctl enable nvidia-cdi-refresh.service\n"
         package(top, "nvidia-container-toolkit-base", version, files)
@@ -97,18 +110,20 @@ def toolkit() -> None:
 
 
 def docker() -> None:
-    top, version = ROOT / "docker/debian", "5:26.1.5-1~debian.13~trixie"
-    pool = top / "pool"
+    top, version = ROOT / "docker/debian", f"5:{installed_version('docker.io')}-1~debian~{CODENAME}"
+    pool = top / "pool" / CODENAME
     start = "#!/bin/sh\ngroupadd -f -r docker\nsystemctl daemon-reload\nsystemctl enable --now docker.service\n"
-    package(pool, "containerd.io", "1.7.27-1", repack="containerd runc", Conflicts="containerd, runc")
+    containerd = f"{installed_version('containerd')}-1"
+    package(pool, "containerd.io", containerd, repack="containerd runc", Conflicts="containerd, runc")
     package(pool, "docker-ce-cli", version, repack="docker-cli", Conflicts="docker-cli")
-    needs = {"Depends": "containerd.io, docker-ce-cli, iptables", "Conflicts": "docker.io", "Replaces": "tini"}
-    package(pool, "docker-ce", version, {"DEBIAN/postinst": start}, repack="docker.io tini", **needs)
+    init = "tini" if CODENAME == "trixie" else "tini-static"
+    needs = {"Depends": "containerd.io, docker-ce-cli, iptables", "Conflicts": "docker.io", "Replaces": init}
+    package(pool, "docker-ce", version, {"DEBIAN/postinst": start}, repack=f"docker.io {init}", **needs)
     for name in ("docker-buildx-plugin", "docker-compose-plugin"):
         package(pool, name, "1.0-1")
-    fields = {"Suite": "trixie", "Components": "stable", "Architectures": ARCHITECTURE}
+    fields = {"Suite": CODENAME, "Components": "stable", "Architectures": ARCHITECTURE}
     options = " ".join(f"-o APT::FTPArchive::Release::{name}={value}" for name, value in fields.items())
-    sign(top, "dists/trixie", f"dists/trixie/stable/binary-{ARCHITECTURE}", options)
+    sign(top, f"dists/{CODENAME}", f"dists/{CODENAME}/stable/binary-{ARCHITECTURE}", options, f"pool/{CODENAME}")
     shell("gpg --export --armor > gpg", top)
 
 
@@ -116,9 +131,20 @@ def tokios() -> None:
     shutil.copytree(GPU.with_name("tokios"), ROOT / "tokios", ignore=shutil.ignore_patterns("__pycache__"))
 
 
-if __name__ == "__main__":
+def shared() -> None:
+    shell("rm -rf ./*", ROOT)
     shell("gpg --batch --passphrase '' --quick-generate-key 'sparkfleet lab' ed25519 sign never", ROOT)
-    shell("gpg --export --armor > key.asc", ROOT)
-    for build in (debian, cuda, toolkit, docker, tokios):
-        build()
-    (ROOT / "complete").touch()
+    shell("gpg --export --armor > key.asc && gpg --export-secret-keys > signing-key", ROOT)
+    cuda()
+    toolkit()
+    tokios()
+
+
+if __name__ == "__main__":
+    if any(ROOT.glob("*.complete")):
+        shell("gpg --batch --import signing-key", ROOT)
+    else:
+        shared()
+    debian()
+    docker()
+    (ROOT / f"{CODENAME}.complete").touch()
