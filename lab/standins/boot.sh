@@ -24,6 +24,8 @@ if [ ! -e /etc/lab-installed ]; then
     features=', "features": {"containerd-snapshotter": true}'
     # As on Ubuntu 26.04: sudo is sudo-rs, the original is sudo.ws, and apt restarts the services that it outdates.
     dpkg-divert --quiet --rename --divert /usr/bin/sudo.ws /usr/bin/sudo
+    # Forky's own path for sudo leaves out /usr/local, where the stand-in programs are.
+    echo 'Defaults secure_path="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"' > /etc/sudoers.d/path
     chmod u+s /usr/lib/cargo/bin/sudo
     ln -s /usr/lib/cargo/bin/sudo /usr/bin/sudo
     echo '$nrconf{restart} = "a"; $nrconf{kernelhints} = 0; $nrconf{ucodehints} = 0;' > /etc/needrestart/conf.d/lab.conf
