@@ -52,6 +52,7 @@ CRASH = logged("EngineCore failed to start.\n" + traceback("TypeError: a new fau
         "10:00:01 ",
         "[launcher] ",
         "[rank0]: ",
+        "(VllmWorker rank=1 pid=4) ",
         "\x1b[1;36m",
     ],
 )
@@ -216,6 +217,12 @@ def test_ollamas_runner_says_more_than_ollama():
     ended = said.format("llama runner process has terminated: exit status 2")
     assert diagnose(f"panic: a new fault\ngoroutine 1 [running]:\n{ended}").line == "panic: a new fault"
     assert diagnose(ended).line == ended.strip()
+
+
+def test_a_failed_load_that_ollama_logs_as_information():
+    failed = 'time=1 level=INFO source=sched.go:1 msg="Load failed" model=/m error="a new fault"'
+    assert diagnose(f'{failed}\ntime=2 level=INFO msg="server config"').line == failed
+    assert diagnose(f'{failed}\ntime=2 level=INFO msg="llama runner started in 2 seconds"') == NO_ERROR
 
 
 def test_a_log_with_only_an_echo_asks_for_the_rest():

@@ -72,6 +72,9 @@ ImportError: libcudart.so.12: cannot open shared object file => needs libcudart.
 RuntimeError: Failed to import from vllm._C => compiled kernels
 llama_model_load: error loading model: unknown model architecture: 'new' => newer image
 ValueError: Unknown quantization method: new. Must be one of [] => quantization new
+ValueError: Following weights were not initialized from checkpoint: {'visual.a.bias'} => language-model-only
+ValueError: Tokenizer class TokenizersBackend does not exist => Transformers 5
+docker: Error response from daemon: manifest unknown => no such image
 ValueError: There is no module or parameter named 'a' in B => does not suit the checkpoint
 KeyError: 'layers.0.mlp.w2_weight_scale' => does not suit the checkpoint
 KeyError: 'layers.0.gate' => does not suit the checkpoint => load_weights

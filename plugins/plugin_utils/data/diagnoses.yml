@@ -164,8 +164,10 @@ rules:
 
   # The driver and the GPU
   - match: 'no kernel image is available'
-    cause: The image's CUDA kernels were not built for this GPU.
-    advice: Use an image that is built for it; a Spark or an RTX 50 card needs a recent one, with CUDA 13.
+    cause: A CUDA kernel in the image was not built for this GPU.
+    advice: >-
+      Use an image that is built for it; a Spark or an RTX 50 card needs a recent one, with CUDA 13. If only FP4 or FP8
+      checkpoints fail in vLLM, set linear-backend and moe-backend to marlin.
   - match: 'Error 804|forward compatibility was attempted|CUDA driver version is insufficient|NVIDIA driver on your system is too old|unsatisfied condition: (cuda|driver) ?>='
     cause: The host's driver is too old for the image's CUDA.
     advice: Update the driver (sparkfleet_driver_branch), or use an image with an older CUDA.
@@ -219,7 +221,7 @@ rules:
   - match: 'exec format error'
     cause: The image is for another processor architecture.
     advice: Choose an image that is built for this host; a Spark is arm64.
-  - match: 'undefined symbol: '
+  - match: 'undefined symbol: |operator torchvision::nms does not exist'
     cause: The image's compiled parts do not match each other.
     advice: Use another image, and install no packages over those that it brings.
   - match: '(?P<library>lib[\w.+-]{1,60}\.so[\d.]*): cannot open shared object file'
@@ -231,11 +233,20 @@ rules:
   - match: 'Model architectures .{0,200} are not supported|does not recognize this architecture|unknown model architecture|unsupported model architecture|has no vLLM implementation|unknown pre-tokenizer type|unknown projector type|requires a newer version of Ollama'
     cause: The engine in this image does not know the model's architecture.
     advice: Use a newer image (`sparkfleet upgrade`). If the newest fails too, the engine does not support this model.
+  - match: 'Tokenizer class TokenizersBackend does not exist'
+    cause: The model's tokenizer was saved by Transformers 5, and the image has an older one.
+    advice: Use a newer image (`sparkfleet upgrade`).
+  - match: 'failed to resolve reference .{1,300}: not found|manifest unknown'
+    cause: The registry has no such image. Nightly images are deleted after about two weeks.
+    advice: Correct image, or pin a current one with `sparkfleet upgrade`.
   - match: 'Unknown quantization method: (?P<method>[\w-]+)'
     cause: "This vLLM does not know the quantization {method}."
     advice: Correct quantization in args if it is set there; otherwise use a newer image, or another checkpoint.
 
   # The weights
+  - match: 'weights were not initialized from checkpoint: \{.(\w+\.)?(visual|vision_\w+|audio_tower)\.'
+    cause: The checkpoint lacks weights of the model's image or audio encoder.
+    advice: "To serve text alone, set language-model-only: true in args. Otherwise choose a checkpoint that has them."
   - match: 'There is no module or parameter named|Following weights were not initialized from checkpoint'
     cause: &misfit The image does not suit the checkpoint, whose weights are not those that the engine expects.
     advice: &newer Use a newer image (`sparkfleet upgrade`). If the newest fails too, choose another checkpoint of the model.
@@ -254,7 +265,7 @@ rules:
   - match: 'mismatch between text model .{0,40} and mmproj'
     cause: The projector belongs to another model.
     advice: Set mmproj to the file that was published with this model.
-  - match: 'invalid magic|not within the file bounds|failed to read (magic|header|key-value pairs)|SafetensorError: Error while deserializing'
+  - match: 'invalid magic|unexpectedly reached end of file|not within the file bounds|failed to read (magic|header|key-value pairs)|SafetensorError: Error while deserializing'
     cause: The weights are damaged or in another format.
     advice: Check that model names the right file, and that the file is whole.
   - match: 'Cannot find any model weights with'

@@ -26,11 +26,16 @@ served:
   - 'request: POST /\S+ \S+ 200'
   - '\| 200 \|[^|]*\|[^|]*\| POST +"/(api/(chat|generate|embed)|v1/)'
 
+# Errors that are logged at a lower level, by their first words.
+understated:
+  - 'msg="(Load failed|NewLlamaServer failed)"'
+
 # The engine or its runner has ended.
 death:
   - 'EngineDeadError|Engine ?[Cc]ore\w* (initialization failed|failed to start|encountered)|died unexpectedly'
   - 'Engine process failed|WorkerProc (initialization failed|failed to start|hit an exception)'
   - 'exiting due to|(runner|llama-server)( process)?( has)? (terminated|no longer running)|error loading llama server'
+  - 'msg="Load failed"'
   - '^sparkfleet: |Main process exited|exited with code|core dumped|Killed|Segmentation fault'
   - '^SIG[A-Z]+: |^panic: |GGML_ASSERT|^CUDA error|^terminate called'
 
@@ -44,6 +49,7 @@ harmless:
   - 'failed to find a memory slot|failed to find free space in the KV cache'
   - "Couldn't find '\\S*id_ed25519'"
   - 'Main process exited, code=\w+, status=(0|15|143)/|exited with code (0|143)\b'
+  - 'instance name=.{1,200} exited with status 0|failed to allocate graph, reserving|: skipping kernel_'
   - '^sparkfleet: \S+ is stopped, or has no good release'
   - '^(llama_model_loader: - |print_info: |llm_load_print_meta: |\[GIN\] |\$ |(\| \d\d\d \|))'
   - 'wait4\.c: No such file|^ptrace: |^No stack\.|^Could not attach to process'
@@ -69,6 +75,7 @@ echo:
 vague:
   - 'CalledProcessError|^terminate called|^SIGABRT|Aborted( +\(core dumped\)|$)|signal arrived during cgo'
   - '(process has terminated|no longer running|(runner|llama-server) terminated)"?(:| error=)? ?"?(exit status|signal: abort|-?\d|%!w|$)'
+  - 'msg="Load failed" .{0,400}(EOF|model failed to load)'
   - 'exited with (status|code) \d+|Main process exited'
   - '^FAILED: |Failed to load CLIP model|Auto-detected mode as .legacy.$'
 
@@ -77,6 +84,7 @@ fatal:
   - 'error loading model|failed to initialize the context: |^gguf_init\w*: .*(failed|invalid|bad |duplicate)'
   - 'GGML_ASSERT|^(CUDA|ROCm|cuBLAS) error|^what\(\): |^(panic|fatal error): |^SIG(SEGV|ILL|BUS|FPE): '
   - '^\S+\.(c|cc|cpp|cu|cuh|h):\d+: (?!warning|note)|Assertion .{1,300} failed|^Fatal Python error'
+  - '^UNREACHABLE executed|Exception caught at file|^LLVM ERROR|^libc\+\+abi: terminating'
   - '^([\w./-]+( serve)?: )?[Ee]rror: |Error response from daemon|^nvidia-container-cli: '
   - '^\S+: (fatal )?error( #?[\w-]+)?: |^(ptxas|nvcc) +(fatal|error)'
   - 'Segmentation fault|Segfault encountered|Illegal instruction|Bus error|^Value error, '

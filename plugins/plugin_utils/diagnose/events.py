@@ -211,6 +211,8 @@ def group(lines: Iterable[Line]) -> Iterator[Event | Mark]:
 def _begin(lines: Iterable[Line]) -> Iterator[Event | Mark]:
     processes: dict[str, _Process] = collections.defaultdict(_Process)
     for line in lines:
+        if knowledge.signs().understated.match(line.message):
+            line.level = Level.ERROR
         if milestone := _milestone(line):
             processes.pop(line.process, None)
             yield Mark(milestone, line)

@@ -51,6 +51,7 @@ class Signs:
     progress: re.Pattern[str]
     ready: re.Pattern[str]
     served: re.Pattern[str]
+    understated: re.Pattern[str]
     death: re.Pattern[str]
     harmless: re.Pattern[str]
     echo: re.Pattern[str]

@@ -15,14 +15,14 @@ _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d|[^\W\d]{3,5}\.? [ \d]?\d|\d{1,2}月 \d\d)"
 _LEVEL = r"TRACE|DEBUG|INFO|VERB|WARNING|WARN|ERROR|ERR|CRITICAL|FATAL"
 _PREFIXES = (
     # vLLM's and Ray's processes, and PyTorch's ranks.
-    r"\((?P<process>[\w:.-]+ pid=\d+)[^)]{0,40}\)",
+    r"\((?P<process>[\w:.= -]{0,60}pid=\d+)[^)]{0,40}\)",
     r"\[(?P<rank>rank\d+)\]:",
     # vLLM's logger, which repeats this on each line of a record.
     rf"(?P<vllm>{_LEVEL}) \d\d-\d\d {_CLOCK} \[?(?P<origin>[\w./-]+:\d+)\]",
     rf"time=\S+ level=(?P<ollama>{_LEVEL})(?: source=\S+)?",
     r"\d+\.\d+\.\d+(?:\.\d+)? (?P<llamacpp>[DIWE])(?= |$)",
     rf"\[?(?P<glog>[IWEF])\d{{3,4}} {_CLOCK} +(?:\d+ )?\S+:\d+\]",
-    rf"(?:[-|] )?\[?(?P<plain>{_LEVEL})(?:\]|:(?= )| +[-|](?= )|(?= ))",
+    rf"(?:[-|] )?\[?(?P<plain>{_LEVEL})(?:\]|:[\w.]+:|:(?= )| +[-|](?= )|(?= ))",
     r"\S+:\d+:\d+ \[\d+\] (?:\S+:\d+ (?:\(\w+\) )?)?(?=NCCL (?P<nccl>INFO|WARN))",
     # The journal, timestamps, Compose, a launcher's tag, and Markdown.
     rf"(?:{_DATE}[T ])?{_CLOCK} \S+ [\w.@-]+(?:\[\d+\])?:(?<!rror:)(?= |$)",
