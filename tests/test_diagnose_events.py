@@ -73,6 +73,10 @@ def test_quoted_source_is_no_evidence():
     assert (found.cause, found.advice) == ("TypeError: a new fault", UNKNOWN_ADVICE)
 
 
+def test_the_statement_that_raises_is_not_the_error():
+    assert diagnose(traceback("a.TimeoutError", source="raise a.TimeoutError")).line == "a.TimeoutError"
+
+
 def test_a_later_known_error_lends_no_advice_to_the_root():
     assert diagnose(CRASH + traceback("OSError: [Errno 98] Address already in use")).advice == UNKNOWN_ADVICE
 
@@ -82,6 +86,7 @@ def test_a_later_known_error_lends_no_advice_to_the_root():
     [
         ("OSError: the first", FROM, "RuntimeError: loading failed", "the first"),
         ("OSError: the first", DURING, "OSError: No space left on device", "the first"),
+        ("AttributeError: the first", FROM, "RuntimeError: loading failed", "the first"),
         ("KeyError: 'new_type'", DURING, "ValueError: no such type", "no such type"),
         ("ImportError: no fast path", DURING, "ValueError: no slow path", "no slow path"),
         ("KeyError: 'x'", FROM, "RuntimeError: WorkerProc initialization failed", "'x'"),
@@ -120,6 +125,11 @@ def test_processes_that_write_at_the_same_time():
             "a.cu(4): error: no type named b",
         ),
         ("torch.BackendCompilerFailed: backend='inductor' raised:\nTypeError: a new fault", "TypeError: a new fault"),
+        (
+            "RuntimeError: Error raised in subprocess:\na.py:1: RuntimeWarning: odd\n"
+            + traceback("TypeError: a new fault"),
+            "TypeError: a new fault",
+        ),
         ("AssertionError", "AssertionError at work()"),
     ],
 )
@@ -225,6 +235,14 @@ def test_a_failed_load_that_ollama_logs_as_information():
     assert diagnose(f'{failed}\ntime=2 level=INFO msg="llama runner started in 2 seconds"') == NO_ERROR
 
 
+@pytest.mark.parametrize("crash", ["Segmentation fault (core dumped)", "[1] 7 segmentation fault  llama-server"])
+def test_a_crash_is_the_root_unless_an_error_came_just_before(crash):
+    complaint = "some_step: failed to reserve a buffer\n"
+    assert diagnose(complaint + crash).line == complaint.strip()
+    assert diagnose(complaint + "a_step: done\n" * 9 + crash).line == crash
+    assert diagnose(f"{crash}\n" + traceback("TimeoutError: no answer")).line == crash
+
+
 def test_a_log_with_only_an_echo_asks_for_the_rest():
     assert diagnose(GAVE_UP).advice == ECHO_ADVICE
 
@@ -240,6 +258,7 @@ def test_the_output_of_sparkfleet_logs():
 
 def test_a_kill_is_the_root_unless_an_error_came_first():
     assert "killed" in diagnose(START + logged("Could not read a tuning file") + KILLED).cause
+    assert diagnose(logged("Got fatal signal from worker processes") + "Killed").advice == UNKNOWN_ADVICE
     assert diagnose(START + CRASH + KILLED).cause == "TypeError: a new fault"
 
 

@@ -45,7 +45,7 @@ Error: model requires more system memory (9 GiB) than is available (8 GiB) => ne
 RuntimeError: CUDA error: out of memory => before the engine loaded => mem_get_info
 torch.OutOfMemoryError: CUDA out of memory. => shorter context will not help => create_weights
 alloc_buffer: allocating 9 MiB on device 0: cudaMalloc failed: out of memory => ctx-size
-ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate buffer of size 9 => host has too little
+ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate buffer of size 9 => more memory than the host has
 RuntimeError: Insufficient space in /dev/shm for a ring => --shm-size
 c++: fatal error: Killed signal terminated program cc1plus => MAX_JOBS
 ptxas fatal   : Value 'sm_110a' is not defined for option 'gpu-name' => TRITON_PTXAS_PATH
@@ -108,6 +108,7 @@ ValueError: default chat template is no longer allowed => chat-template
 ERROR 03-04 10:00:00 [p.py:1] Error in extracting tool call from response. => tool-call-parser
 srv send_error: request (9 tokens) exceeds the available context size (8 tokens) => ctx-size
 time=1 level=WARN source=runner.go:1 msg="truncating input prompt" limit=8 => OLLAMA_CONTEXT_LENGTH
+srv send_error: error: input is too large to process. increase the physical batch size => ubatch-size
 Killed => MAX_JOBS => run_ninja
 """
 

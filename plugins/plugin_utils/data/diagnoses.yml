@@ -135,8 +135,10 @@ rules:
       If another process, or one just stopped, still holds memory, wait or stop it. Otherwise lower the context
       (max-model-len, ctx-size or OLLAMA_CONTEXT_LENGTH) or the batch, or choose a smaller quantization.
   - match: 'ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate|unable to allocate CPU\w* buffer|ggml_aligned_malloc: insufficient memory|DefaultCPUAllocator: .{0,30}(allocate|not enough) memory'
-    cause: The host has too little memory for the model and its context.
-    advice: Lower the context length, free some memory, or choose a smaller quantization.
+    cause: The engine asked for more memory than the host has.
+    advice: >-
+      If it was starting, lower the context length, free some memory, or choose a smaller quantization. If it was
+      answering, the request was too large for it, such as an image with many pixels.
   - match: 'Error while (creating|attaching to) shared memory segment|failed to extend /dev/shm|Insufficient space in /dev/shm'
     cause: The engine's processes could not share memory through /dev/shm.
     advice: See that the container's /dev/shm has room (--shm-size or --ipc=host), and that all its ranks see the same one.
@@ -358,6 +360,10 @@ rules:
   - match: 'exceeds the available context size'
     cause: The request is longer than one slot's context.
     advice: Raise ctx-size, which is split among the slots, or lower parallel.
+    counts: always
+  - match: 'too large to process\. increase the physical batch size'
+    cause: An input to embed or rerank is longer than one batch.
+    advice: Raise ubatch-size and batch-size to the longest input's tokens.
     counts: always
   - match: 'truncating input prompt'
     cause: Ollama cut the prompt to its context length.

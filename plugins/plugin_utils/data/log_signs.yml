@@ -23,7 +23,7 @@ ready:
 # A request for tokens or embeddings was answered.
 served:
   - '"POST /\S+ HTTP/[\d.]+" 200'
-  - 'request: POST /\S+ \S+ 200'
+  - 'request: POST /\S+ \S+ 200|status=200 method="POST"'
   - '\| 200 \|[^|]*\|[^|]*\| POST +"/(api/(chat|generate|embed)|v1/)'
 
 # Errors that are logged at a lower level, by their first words.
@@ -36,15 +36,15 @@ death:
   - 'Engine process failed|WorkerProc (initialization failed|failed to start|hit an exception)'
   - 'exiting due to|(runner|llama-server)( process)?( has)? (terminated|no longer running)|error loading llama server'
   - 'msg="Load failed"'
-  - '^sparkfleet: |Main process exited|exited with code|core dumped|Killed|Segmentation fault'
+  - '^sparkfleet: |Main process exited|exited with code|core dumped|Killed|[Ss]egmentation fault'
   - '^SIG[A-Z]+: |^panic: |GGML_ASSERT|^CUDA error|^terminate called'
 
 # Errors that healthy starts and orderly stops show too.
 harmless:
-  - 'Failed to import Triton kernels|No module named .(triton_kernels|vllm\._version)|Failed to read commit hash'
+  - 'Failed to import Triton kernels|No module named .vllm\._version|Failed to read commit hash'
   - 'Error retrieving safetensors|Using default MoE config|NCCL INFO|ibv_set_ece|Could not find: libnccl-'
   - '^(asyncio\.(exceptions\.)?CancelledError|KeyboardInterrupt|SystemExit)'
-  - 'failed to (mlock|munlock|allocate [\d.]+ M\w+ of pinned memory)|failed to find ggml_backend_\w+ in'
+  - 'failed to (mlock|munlock|allocate [\d.]+ M\w+ of pinned memory)|Failed to allocate pinned memory|failed to find ggml_backend_\w+ in'
   - '(llama|common)_(params_fit|fit_params)\w*: '
   - 'failed to find a memory slot|failed to find free space in the KV cache'
   - "Couldn't find '\\S*id_ed25519'"
@@ -63,12 +63,13 @@ echo:
   - 'Error executing method|Exception in (worker|ASGI application)|AsyncLLM output_handler failed'
   - '^Dumping (input data|scheduler)|^Error in chat completion stream generator|^Error in preprocessing prompt'
   - '^(RuntimeError: cancelled|EOFError$|BrokenPipeError|(\w+\.)*ChildFailedError)'
-  - 'Connection closed by peer|Connection reset by peer'
+  - 'Connection closed by peer|Connection reset by peer|worker died|pid \d+ died, exit code'
+  - 'ExceptionGroup: |^Engine background task failed'
   - 'exiting due to|failed to load (the )?(draft |multimodal )?model(,? .[^ ]*$|$| from )|(exception|error) loading model$'
   - 'failed to create (context|llama_context)|unable to load model|Failed to load model from file'
   - 'Failed with result|Failed to start \S+\.service|ninja: build stopped|^compilation terminated'
   - '^sparkfleet: its restart budget'
-  - '\.(cu|cpp):\d+: (CUDA|ROCm) error$|^ggml_cuda_compute_forward: \w+ failed'
+  - '\.(cu|cpp|hpp):\d+: (CUDA|ROCm|SYCL) error$|^ggml_cuda_compute_forward: \w+ failed'
   - '^(CUDA kernel errors might be|For debugging consider|Compile with .TORCH_USE_CUDA_DSA|Search for .cudaError)'
 
 # Errors that say what failed, but leave the reason to another line.
@@ -77,17 +78,25 @@ vague:
   - '(process has terminated|no longer running|(runner|llama-server) terminated)"?(:| error=)? ?"?(exit status|signal: abort|-?\d|%!w|$)'
   - 'msg="Load failed" .{0,400}(EOF|model failed to load)'
   - 'exited with (status|code) \d+|Main process exited'
-  - '^FAILED: |Failed to load CLIP model|Auto-detected mode as .legacy.$'
+  - '^FAILED: |Failed to load CLIP model|llama_model_loader: failed to load model|Exception caught at file|Auto-detected mode as .legacy.$'
+
+# A signal ended the process.
+crash:
+  - '(?i:segmentation fault|segfault encountered|illegal (hardware )?instruction|bus error|floating point exception)'
+  - '^SIG(SEGV|ILL|BUS|FPE): |^Fatal Python error|\babort(ed)?  |Abort trap|by signal SIG(SEGV|ILL|BUS)'
+  # vLLM then kills itself, which must not pass for a kill from outside.
+  - '^Got fatal signal from worker'
 
 # Lines other than Python's exceptions with which a program gives up.
 fatal:
   - 'error loading model|failed to initialize the context: |^gguf_init\w*: .*(failed|invalid|bad |duplicate)'
-  - 'GGML_ASSERT|^(CUDA|ROCm|cuBLAS) error|^what\(\): |^(panic|fatal error): |^SIG(SEGV|ILL|BUS|FPE): '
-  - '^\S+\.(c|cc|cpp|cu|cuh|h):\d+: (?!warning|note)|Assertion .{1,300} failed|^Fatal Python error'
-  - '^UNREACHABLE executed|Exception caught at file|^LLVM ERROR|^libc\+\+abi: terminating'
+  - 'GGML_ASSERT|^(CUDA|ROCm|SYCL|cuBLAS) error|^what\(\): |^(panic|fatal error): '
+  - '^\S+\.(c|cc|cpp|cu|cuh|h):\d+: (?!warning|note)|Assertion .{1,300} failed|failed assertion'
+  - 'Watchdog caught collective operation timeout|watchdog thread terminated with exception'
+  - '^UNREACHABLE executed|^LLVM ERROR|libc\+\+abi: terminating'
   - '^([\w./-]+( serve)?: )?[Ee]rror: |Error response from daemon|^nvidia-container-cli: '
   - '^\S+: (fatal )?error( #?[\w-]+)?: |^(ptxas|nvcc) +(fatal|error)'
-  - 'Segmentation fault|Segfault encountered|Illegal instruction|Bus error|^Value error, '
+  - '^Value error, '
   - 'process has terminated: |msg="(error loading llama server|Load failed)"'
 
 # Words that make a line with no level an error.

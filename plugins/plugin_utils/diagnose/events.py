@@ -18,7 +18,7 @@ _LOOK_AHEAD = 500
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
 _FRAME = re.compile(r'File "[^"]{1,300}", line \d+')
-_SOURCE = re.compile(r"""\braise \w+(\(|$| from)|^except\b|^assert |\bf["']|^[~^]+$|^\.\.\.<\d+ lines>""")
+_SOURCE = re.compile(r"""\braise [\w.]+(\(|$| from)|^except\b|^assert |\bf["']|^[~^]+$|^\.\.\.<\d+ lines>""")
 _BACKTRACE = re.compile(r"#\d+ +0x|frame #\d|\S+\(\S*\+0x[0-9a-f]+\) ?\[0x|\S+\.(go|s):\d+ \+0x|goroutine \d+ ")
 _EXCEPTION_NAME = r"[A-Za-z_][\w.]{0,120}(?:Error|Exception|Interrupt)|Exception"
 _EXCEPTION = re.compile(rf"(?:{_EXCEPTION_NAME})(?::|$)")
@@ -43,6 +43,7 @@ class Weight(enum.Enum):
     NOTE = enum.auto()  # A warning, or an error that is known to do no harm.
     ECHO = enum.auto()  # Something else has failed.
     VAGUE = enum.auto()  # It names what failed, but not why.
+    CRASH = enum.auto()  # A signal ended it. That is the root, unless an error came just before.
     COMPLAINT = enum.auto()  # An error that the engine may well outlive.
     FAILURE = enum.auto()
 
@@ -70,8 +71,10 @@ class Event:
         signs = knowledge.signs()
         if not self.details or not signs.opener.search(self.first.message):
             return self.first
-        fallback = self.details[0] if self.first.message.endswith(":") else self.first
-        return next((line for line in self.details if signs.telling.search(line.message)), fallback)
+        telling = [line for line in self.details if signs.telling.search(line.message)]
+        if not telling and self.first.message.endswith(":"):
+            telling = [line for line in self.details if "Warning: " not in line.message]
+        return telling[0] if telling else self.first
 
     @property
     def summary(self) -> str:
@@ -97,11 +100,16 @@ class Event:
         if self.known:
             is_failure = self.is_exception or self.known.rule.counts is Counts.AS_FAILURE
             return Weight.FAILURE if is_failure else Weight.NOTE
-        if signs.echo.search(message):
-            return Weight.ECHO
-        if signs.vague.search(message) or signs.opener.search(message):
-            return Weight.VAGUE
-        if self.is_exception or signs.fatal.search(message):
+        for pattern, weight in (
+            (signs.crash, Weight.CRASH),
+            (signs.vague, Weight.VAGUE),
+            (signs.opener, Weight.VAGUE),
+            (signs.echo, Weight.ECHO),
+            (signs.fatal, Weight.FAILURE),
+        ):
+            if pattern.search(message):
+                return weight
+        if self.is_exception:
             return Weight.FAILURE
         if self.first.level is Level.ERROR or signs.complaint.search(message):
             return Weight.COMPLAINT

@@ -56,6 +56,7 @@ class Signs:
     harmless: re.Pattern[str]
     echo: re.Pattern[str]
     vague: re.Pattern[str]
+    crash: re.Pattern[str]
     fatal: re.Pattern[str]
     complaint: re.Pattern[str]
     opener: re.Pattern[str]

@@ -10,9 +10,11 @@ from .knowledge import Counts
 
 # A complaint that is more lines than this before the end did not stop the engine.
 _NEAR_LINES = 15
-# Code catches these to try another way, or to say in better words what is wrong.
-_OFTEN_CAUGHT = re.compile(r"(KeyError|AttributeError|IndexError|StopIteration|\w*\.?Empty)\b")
-_TRIED_FIRST = re.compile(r"(ImportError|ModuleNotFoundError)\b")
+_NEAR_A_CRASH_LINES = 4
+# Code catches these to say in better words what is wrong.
+_OFTEN_CAUGHT = re.compile(r"(KeyError|StopIteration|\w*\.?Empty)\b")
+# And these to try another way.
+_TRIED_FIRST = re.compile(r"(ImportError|ModuleNotFoundError|AttributeError|IndexError)\b")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,13 @@ def find(history: History) -> Finding | None:
 
 
 def _failure(attempt: Attempt) -> Event | None:
-    event = _first_failure(attempt.errors) or _last_complaint(attempt) or _first(attempt.errors, Weight.VAGUE)
+    errors = attempt.errors
+    if crash := _first(errors, Weight.CRASH):
+        # Whatever follows a crash is its effect.
+        errors = errors[: errors.index(crash) + 1]
+    event = (
+        _first_failure(errors) or _last_complaint(errors, attempt.last_line) or _first(errors, Weight.VAGUE) or crash
+    )
     if event:
         return _forewarning(attempt, event) or event
     echo = _first(attempt.errors, Weight.ECHO)
@@ -77,12 +85,15 @@ def _says_more(outer: Event, inner: Event) -> bool:
     return outer.known is not None
 
 
-def _last_complaint(attempt: Attempt) -> Event | None:
-    """Find the first of the run of complaints that leads up to the engine's end, or the log's."""
-    endings = (event.first.number for event in attempt.errors if event.weight is not Weight.COMPLAINT)
-    reach, found = next(endings, attempt.last_line), None
-    for event in reversed(attempt.errors):
-        if event.weight is Weight.COMPLAINT and 0 <= reach - event.first.number <= _NEAR_LINES:
+def _last_complaint(errors: list[Event], last_line: int) -> Event | None:
+    """Find the first of the run of complaints that leads up to the engine's end, or else the log's."""
+    reach, gap, found = last_line, _NEAR_LINES, None
+    if ending := next((event for event in errors if event.weight is not Weight.COMPLAINT), None):
+        reach = ending.first.number
+        if ending.weight is Weight.CRASH:
+            gap = _NEAR_A_CRASH_LINES
+    for event in reversed(errors):
+        if event.weight is Weight.COMPLAINT and 0 <= reach - event.first.number <= gap:
             reach, found = event.first.number, event
     return found
 
