@@ -36,9 +36,20 @@ def releases(case, lock):
     return [release.render(host, host.models["m"], architecture, kind, lock) for host in plan.hosts.values()]
 
 
+def has_a_corrected_policy(case):
+    """A changed policy id verifies a server again and restarts nothing, so it may change to correct a wrong result.
+
+    These recipes put all layers on the GPU and yet asked for no memory. A built-in check ran in place of the user's.
+    """
+    all_layers = [f"qwen3.6-35b-a3b-{name}" for name in ("iq4", "q4-mtp", "q8")]
+    return case["entry"].get("recipe") in all_layers or "context" in case["entry"].get("checks", {})
+
+
 @pytest.mark.parametrize("case", CASES, ids=label)
 def test_ids_are_those_of_the_first_release(case, lock):
-    assert [[each["id"], each["policy_id"]] for each in releases(case, lock)] == case["ids"]
+    for made, (release_id, policy_id) in zip(releases(case, lock), case["ids"], strict=True):
+        assert made["id"] == release_id
+        assert (made["policy_id"] != policy_id) == has_a_corrected_policy(case)
 
 
 def test_every_recipe_of_the_first_release_is_held_on_all_its_hardware(lock):

@@ -147,10 +147,15 @@ def all_weights(release: Release) -> list[Weights]:
     return [each for each in (release["weights"], *release.get("companions", [])) if each]
 
 
+def own_paths(model_path: str, mounts: list[str]) -> list[str]:
+    """List the paths on the host that a model's path, if it has one, and its mounts name."""
+    model = [model_path] if model_path else []
+    return model + [each.partition(":")[0] for each in mounts]
+
+
 def host_paths(release: Release) -> list[str]:
     """List the user's own files that the release needs on the host."""
-    model = [release["weights"]["path"]] if "path" in release["weights"] else []
-    return model + [each.partition(":")[0] for each in release.get("mounts", [])]
+    return own_paths(release["weights"].get("path", ""), release.get("mounts", []))
 
 
 def is_worker(release: Release) -> bool:

@@ -15,13 +15,16 @@ vllm:
     dgx-spark: {args: {gpu-memory-utilization: 0.5}}
     cpu: {image: vllm/vllm-openai-cpu:latest}
 llamacpp:
-  image: ghcr.io/ggml-org/llama.cpp:server-cuda13
+  # CUDA 12.8. The CUDA 13 image has newer driver libraries than most hosts, which GeForce cards refuse to load.
+  image: ghcr.io/ggml-org/llama.cpp:server-cuda
   args:
     # The watchdog and the drain read them.
     metrics: true
   env:
     CUDA_CACHE_PATH: /root/.cache/cuda
   variants:
+    # CUDA 12.8 does not know the GB10.
+    dgx-spark: {image: ghcr.io/ggml-org/llama.cpp:server-cuda13}
     cpu: {image: ghcr.io/ggml-org/llama.cpp:server}
 
 ollama:

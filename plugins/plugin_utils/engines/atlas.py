@@ -1,18 +1,17 @@
-from typing import Any, ClassVar
+"""Avarok's Atlas."""
 
-from ...module_utils.contract.legacy import Doc
-from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Source, hub_source
-from .vllm import SHARE, Vllm
+from typing import ClassVar
+
+from ...module_utils.contract.words import FreeForm
+from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Source, hub_source, positive_count
+from .checkpoints import SHARE, CheckpointEngine
 
 
-class Atlas(Vllm):
-    """It loads the same checkpoints as vLLM, and sizes its cache from a share in the same way."""
-
+class Atlas(CheckpointEngine):
+    name = "atlas"
     key_variable = "SPARKFLEET_API_KEY"
     default_share = 0.9
     traits: ClassVar = {"key_file": "/etc/sparkfleet/api-key"}
-    template_flag = ""
-    short_flags: ClassVar = {}
     reserved: ClassVar = OWNED_BY_SPARKFLEET | {
         "bind": OWNED_BY_SPARKFLEET["host"],
         "model-from-path": OWNED_BY_SPARKFLEET["model"],
@@ -25,20 +24,13 @@ class Atlas(Vllm):
         # Its parser has no --no-x.
         return [f"--{flag}=false"] if value is False else super().words(flag, value)
 
-    def companions(self, args: dict[str, Any], env: dict[str, str], source: Source) -> dict[str, Source]:
-        return {"draft-model": draft} if (draft := hub_source(args.get("draft-model"), "draft")) else {}
+    def companions(self, args: FreeForm, env: dict[str, str], source: Source) -> dict[str, Source]:
+        draft = hub_source(args.get("draft-model"), "draft")
+        return {"draft-model": draft} if draft else {}
 
-    def companion_value(self, given: Any, source: Source, files: list[str]) -> Any:
-        return self.model_argument(source, files)
-
-    def ranks(self, args: dict[str, Any]) -> int:
-        return 1
-
-    def mount(self, source: Source, commit: str) -> Doc:
-        return {"subfolder": f"snapshots/{commit}", "mount": f"/models/{source.repository}"}
-
-    def model_argument(self, source: Source, files: list[str]) -> str:
-        return source.path or f"/models/{source.repository}"
+    def slot_count(self, args: FreeForm, env: dict[str, str]) -> int:
+        # It admits max-num-seqs requests, but decodes only a batch of them at once.
+        return min(positive_count(args.get("max-batch-size"), 8), positive_count(args.get("max-num-seqs"), 128))
 
     def rehearsal(self, argv: list[str]) -> list[str]:
         return [*argv, "--help"]

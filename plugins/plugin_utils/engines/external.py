@@ -1,19 +1,22 @@
-from typing import Any, ClassVar
+"""A server on the host's loopback that someone else runs. It is verified and routed, and never restarted."""
 
-from ...module_utils.contract.legacy import Doc
-from .base import Engine, Source
+from typing import ClassVar
+
+from ...module_utils.contract.words import FreeForm
+from .base import Engine, Problem, Source
 
 
 class External(Engine):
-    """A server on the host's loopback that someone else runs. It is verified and routed, and never restarted."""
-
+    name = "external"
     key_variable = "API_KEY"
     is_managed = False
     traits: ClassVar = {"health": "/v1/models"}
-    slots = ("", 4)
+    reserved: ClassVar = {}
 
-    def problems(self, args: dict[str, Any], source: Source) -> list[str]:
-        return ["args must be empty, as sparkfleet does not start an external server."] if args else []
+    def problems(self, args: FreeForm, source: Source) -> list[Problem]:
+        if args:
+            return [Problem("args", "args must be empty, as sparkfleet does not start an external server.")]
+        return []
 
     def source(self, text: str) -> Source:
         return Source()
@@ -21,14 +24,8 @@ class External(Engine):
     def choose_files(self, names: list[str], source: Source) -> list[str]:
         return []
 
-    def mount(self, source: Source, commit: str) -> Doc:
-        return {}
-
-    def model_argument(self, source: Source, files: list[str]) -> str:
-        return ""
-
-    def memory(self, args: dict[str, Any], weight_bytes: int, on_gpu: bool) -> Doc:
-        return {"share": 0, "bytes": 0, "cards": 0}
+    def slot_count(self, args: FreeForm, env: dict[str, str]) -> int:
+        return 4
 
     def rehearsal(self, argv: list[str]) -> list[str]:
         return []

@@ -1,26 +1,45 @@
+"""vLLM."""
+
 import math
 from dataclasses import replace
 from fnmatch import fnmatch
 from typing import Any, ClassVar
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.link import MASTER_PORT
+from ...module_utils.contract.words import FreeForm
 from .. import kit
-from ..findings import BadInput
-from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Engine, Source, hub_source
+from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Mount, Source, hub_source, positive_count
+from .checkpoints import SHARE as SHARE
+from .checkpoints import WEIGHT_FILES as WEIGHT_FILES
+from .checkpoints import CheckpointEngine
 
-SHARE = "gpu-memory-utilization"
-DEFAULT_SHARE = 0.92
-WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth")
-_OTHER_FORMATS = ("*.gguf", "*.onnx", "*.h5", "*.msgpack", "*.ot", "*.tflite", "*.md", "*.png", "*.jpg", ".git*")
-_OTHER_FOLDERS = ("original/*", "onnx/*", "openvino/*", "metal/*", "coreml/*", "runs/*")
-_PICKLED = ("pytorch_model*.bin", "training_args.bin", "*.pth")
+# Its own limit on a start, in seconds, which a cold start on a Spark exceeds.
+_OWN_START_LIMIT = 600
+# Mistral's repositories have the weights in its own format, and again in that of Transformers.
+_MISTRAL_WEIGHTS = "consolidated*.safetensors*"
+_TRANSFORMERS_WEIGHTS = "model*.safetensors*"
+_TRANSFORMERS_LOADERS = ("hf", "safetensors", "fastsafetensors", "instanttensor")
 
 
-class Vllm(Engine):
+def _unloaded_weights(names: list[str], args: FreeForm) -> str:
+    """Return the pattern of the format that vLLM will not read, or nothing if that is not certain."""
+    loader = str(args.get("load-format", "auto")).lower()
+    if loader in ("auto", "mistral"):
+        return _TRANSFORMERS_WEIGHTS
+    # It picks Mistral's tokenizer only while it sees Mistral's weights, and some repositories have no other.
+    finds_tokenizer = "tokenizer.json" in names or args.get("tokenizer-mode", "auto") != "auto"
+    if loader in _TRANSFORMERS_LOADERS and "config.json" in names and finds_tokenizer:
+        return _MISTRAL_WEIGHTS
+    return ""
+
+
+class Vllm(CheckpointEngine):
+    name = "vllm"
     key_variable = "VLLM_API_KEY"
-    default_share = DEFAULT_SHARE
+    command_has_names = True
+    spans_hosts = True
+    default_share = 0.92
     template_flag = "chat-template"
-    template_arguments_flag = "default-chat-template-kwargs"
     short_flags: ClassVar = {
         "tp": "tensor-parallel-size",
         "pp": "pipeline-parallel-size",
@@ -39,26 +58,12 @@ class Vllm(Engine):
         "revision": "Set revision in the entry, beside args.",
         "uds": OWNED_BY_SPARKFLEET["host"],
     }
-    json_flags = r"(?!(generation|hf)-config$).+-(config|kwargs)|hf-overrides|limit-mm-per-prompt|default-mm-loras"
     numeric_flags = rf"{SHARE}|max-num-seqs|(tensor|pipeline|data)-parallel-size"
-    slots = ("max-num-seqs", 128)
-    docker_options = ("--shm-size", "16g")
 
-    def words(self, flag: str, value: bool | list[str]) -> list[str]:
-        # Its parser would take such a value for a flag, and rewrite the underscores in it.
-        if isinstance(value, list) and len(value) == 1 and value[0].startswith("-") and not value[0][1:].isdigit():
-            return [f"--{flag}={value[0]}"]
-        return super().words(flag, value)
+    def host_env(self, start_seconds: float) -> dict[str, str]:
+        return {"VLLM_ENGINE_READY_TIMEOUT_S": str(max(math.ceil(start_seconds), _OWN_START_LIMIT))}
 
-    def problems(self, args: dict[str, Any], source: Source) -> list[str]:
-        found = []
-        if not 0 < args.get(SHARE, DEFAULT_SHARE) <= 1:
-            found.append(f"args.{SHARE} is {args[SHARE]}. It is a share of memory: give a number between 0 and 1.")
-        if source.selector:
-            found.append("model names a GGUF file or quantization. Set engine: llamacpp for those.")
-        return found
-
-    def companions(self, args: dict[str, Any], env: dict[str, str], source: Source) -> dict[str, Source]:
+    def companions(self, args: FreeForm, env: dict[str, str], source: Source) -> dict[str, Source]:
         if env.get("HF_HUB_OFFLINE") != "1":
             return {}  # vLLM fetches them itself
         speculation = args.get("speculative-config")
@@ -73,29 +78,42 @@ class Vllm(Engine):
                 found[flag] = replace(other, revision=str(revision or "main"))
         return found
 
-    def ranks(self, args: dict[str, Any]) -> int:
-        return int(math.prod(args.get(f"{kind}-parallel-size", 1) for kind in ("tensor", "pipeline", "data")))
+    def companion_value(self, given: Any, source: Source, files: list[str]) -> Any:
+        return given  # it finds the name in the hub cache
 
-    def choose_files(self, names: list[str], source: Source) -> list[str]:
-        pickled = _PICKLED if any(fnmatch(name, "*.safetensors") for name in names) else ()
-        unwanted = (*_OTHER_FORMATS, *_OTHER_FOLDERS, *pickled)
-        chosen = [name for name in names if not any(fnmatch(name, pattern) for pattern in unwanted)]
-        if source.role == "tokenizer":
-            return [name for name in chosen if not name.endswith(WEIGHT_FILES)]
-        if not any(name.endswith(WEIGHT_FILES) for name in chosen):
-            raise BadInput(f"{source.repository} has no weights that vLLM loads. For GGUF, set engine: llamacpp.")
-        return chosen
+    def in_one_format(self, names: list[str], args: FreeForm) -> list[str]:
+        formats = (_MISTRAL_WEIGHTS, _TRANSFORMERS_WEIGHTS)
+        if not all(any(fnmatch(name, pattern) for name in names) for pattern in formats):
+            return names
+        unloaded = _unloaded_weights(names, args)
+        return [name for name in names if not fnmatch(name, unloaded)]
 
-    def mount(self, source: Source, commit: str) -> Doc:
+    def mount(self, source: Source, commit: str) -> Mount:
         # As a hub cache, so that the command names the model as every guide does.
-        return {"subfolder": "", "mount": f"/hub/models--{source.repository.replace('/', '--')}"}
+        return Mount("", f"/hub/models--{source.repository.replace('/', '--')}")
 
     def model_argument(self, source: Source, files: list[str]) -> str:
         return source.path or source.repository
 
-    def memory(self, args: dict[str, Any], weight_bytes: int, on_gpu: bool) -> Doc:
-        share = args.get(SHARE, self.default_share) if on_gpu else 0
-        return {"share": share, "bytes": weight_bytes, "cards": self.ranks(args)}
+    def ranks(self, args: FreeForm) -> int:
+        return int(math.prod(args.get(f"{kind}-parallel-size", 1) for kind in ("tensor", "pipeline", "data")))
+
+    def slot_count(self, args: FreeForm, env: dict[str, str]) -> int:
+        return positive_count(args.get("max-num-seqs"), 128)
+
+    def node_settings(self, args: FreeForm, addresses: list[str], rank: int) -> tuple[FreeForm, dict[str, str]]:
+        flags: FreeForm = {
+            "nnodes": len(addresses),
+            "node-rank": rank,
+            "master-addr": addresses[0],
+            "master-port": MASTER_PORT,
+        }
+        if self.ranks(args) == 1:
+            flags["tensor-parallel-size"] = len(addresses)
+        flags["headless"] = True if rank else None
+        if args.get("distributed-executor-backend") == "ray":
+            flags["distributed-executor-backend"] = "mp"
+        return flags, {"VLLM_HOST_IP": addresses[rank]}
 
     def rehearsal(self, argv: list[str]) -> list[str]:
         return ["python3", "-c", kit.render("serve/vllm_parse.py.j2"), *argv[2:]]

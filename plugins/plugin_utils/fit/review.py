@@ -105,7 +105,7 @@ def _gpu(host: HostPlan, model: ModelPlan, seen: Seen) -> Gpu | None:
 
 
 def _alone(model: ModelPlan, load: Workload, gpu: Gpu) -> Estimate:
-    if not (share := model.engine.memory(model.merged.args, 0, True)["share"]):
+    if not (share := model.engine.memory(model.merged.args, 0, True).share):
         return estimate.by_size(load, gpu)
     found = estimate.by_share(load, gpu, share)
     if found.verdict != "no" and found.claim > gpu.usable[0]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
+from ..engines import ENGINES
 from .values import (
     Gpu,
     Line,
@@ -95,11 +96,12 @@ Mount = Annotated[
     shaped(r"/[^\0\n:]+(:/[^\0\n:]+)?", "must be /PATH or /PATH:/IN/CONTAINER; ~ and $HOME are not expanded."),
 ]
 Bytes = Annotated[Whole, Field(ge=1, le=1 << 50)]
+_ENGINE_NAMES = ", ".join(f"`{name}`" for name in ENGINES)
 
 
 class Layer(Strict):
     engine: Annotated[str, Lower] | None = Field(
-        None, description="`vllm`, `llamacpp` (the default for a GGUF), `ollama`, `atlas` or `external`."
+        None, description=f"One of {_ENGINE_NAMES}. By default `llamacpp` for a GGUF, and else `vllm`."
     )
     image: Word | None = Field(None, description="The engine's image, by tag or digest. The lock file pins a tag.")
     model: Line | None = Field(

@@ -1,30 +1,34 @@
-"""Plans one model on one host."""
+"""The plan of one model on one host."""
 
 import functools
-import os
 import re
 import shlex
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ...module_utils.contract.units import GIB, size
-from ...module_utils.endpoint.checks import CHECKS
+from ...module_utils.contract.release import own_paths
+from ...module_utils.contract.words import FreeForm
 from .. import kit
 from ..engines import ENGINES, Engine
-from ..engines.base import TEMPLATE_PATH, Source
-from ..findings import BadInput, Findings, nearest
-from ..reading import read_text
-from . import arguments, layers
+from ..engines.base import Source
+from . import arguments
 from .budget import Budget
-from .catalog import Catalog, bundled
-from .hardware import record
-from .layers import Merged, Named
+from .layers import Merged
 from .lockfile import FilePin, Lock
-from .references import NO_IMAGE, Image
-from .schema import Entry, Recipe, Vaulted
+from .references import Image
+from .schema import Recipe, Vaulted
 
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 _split = functools.lru_cache(maxsize=256)(shlex.split)
+
+
+class Shared(NamedTuple):
+    """The settings, besides the image, that all hosts of one model must have in common. It is hashed as a list."""
+
+    weights: str
+    args: FreeForm
+    env: dict[str, str]
+    files: dict[str, str]
 
 
 @dataclass
@@ -34,8 +38,7 @@ class Members:
     hosts: list[str]
     addresses: list[str]
     rank: int
-    # All that they have in common.
-    shared: list[Any]
+    shared: Shared
 
 
 @dataclass
@@ -95,8 +98,7 @@ class ModelPlan:
 
     @property
     def host_paths(self) -> list[str]:
-        mounted = [each.partition(":")[0] for each in self.merged.values.get("mounts", [])]
-        return [path for path in (self.source.path, *mounted) if path]
+        return own_paths(self.source.path, self.merged.values.get("mounts", []))
 
     @property
     def env(self) -> dict[str, str]:
@@ -108,15 +110,18 @@ class ModelPlan:
         return {name: value for name, value in env if isinstance(value, Vaulted) or SECRET_NAME.search(name)}
 
     def weights(self, lock: Lock, source: Source | None = None) -> list[FilePin]:
-        """Empty for a path on the host, and while the lock has no pin."""
+        """List the files to fetch: none for a path on the host, nor while the lock file has no pin."""
         source = source or self.source
         if not source.repository or not (pin := lock.models.get(source.pin_key)):
             return []
         by_path = {file.path: file for file in pin.files}
-        return [by_path[path] for path in self.engine.choose_files(list(by_path), source)]
+        chosen = self.engine.choose_files(list(by_path), source)
+        if pin.one_format:
+            chosen = self.engine.in_one_format(chosen, self.merged.args)
+        return [by_path[path] for path in chosen]
 
     def flags(self, lock: Lock | None = None) -> dict[str, list[str]]:
-        """Sorted, so that the order in which they were written is no part of a release."""
+        """Write each flag's words. They are sorted, so that the order of writing is no part of a release."""
         args = dict(sorted(self.merged.args.items()))
         for flag, source in self.companions.items():
             files = [file.path for file in self.weights(lock, source)] if lock else []
@@ -129,89 +134,3 @@ class ModelPlan:
         model = self.engine.model_argument(self.source, [file.path for file in self.weights(lock)])
         values = {"model": model, "names": self.names, "port": self.port, "flags": self.flags(lock).values()}
         return list(_split(kit.render(f"serve/{self.engine_name}.j2", traits=self.engine.traits, **values)))
-
-
-def _with_variant(label: str, recipe: Recipe, hardware: str) -> list[Named]:
-    stack = [Named(label, recipe, f"{label}: ")]
-    if variant := recipe.variants.get(hardware):
-        stack.append(Named(f"{label} for {hardware}", variant, f"{label}: variants.{hardware}."))
-    return stack
-
-
-def _topmost(stack: list[Named], key: str) -> Any:
-    return next((value for named in reversed(stack) if (value := getattr(named.layer, key, None))), None)
-
-
-def _stack(own: list[Named], hardware: str, catalog: Catalog) -> tuple[str, list[Named]]:
-    stack = list(own)
-    if name := _topmost(own, "recipe"):
-        recipe = catalog.recipe(name)
-        stack = _with_variant(f"recipe {name}", recipe, hardware) + stack
-    engines = [re.sub(r"[._-]", "", named.layer.engine) for named in stack if named.layer.engine]
-    engine = engines[-1] if engines else "llamacpp" if "gguf" in str(_topmost(stack, "model")).lower() else "vllm"
-    if engine not in ENGINES:
-        raise BadInput(f"engine {engine} is not known. {nearest(engine, ENGINES)}")
-    if name and engines and engines[0] != engine:
-        raise BadInput(
-            f"the recipe {name} is for {engines[0]}, whose flags {engine} does not take. Remove one of them."
-        )
-    return engine, _with_variant(f"{engine} defaults", catalog.defaults(engine), hardware) + stack
-
-
-def _unsuited(name: str, recipe: Recipe, kind: str) -> str:
-    text = f"the recipe {name} has settings for {', '.join(recipe.variants)}, and none for {kind}"
-    if recipe.size and 0 < (gib := record(kind)["gib"]) < recipe.size / GIB + 2:
-        text += f", whose {gib:g} GiB of memory do not fit its {size(recipe.size)} of weights and a KV cache"
-    kin = [other for other, each in bundled().items() if other[:9] == name.lower()[:9] and kind in each["variants"]]
-    advice = f"Choose another, such as {' or '.join(kin[:3])}" if kin else "Choose another from `sparkfleet recipes`"
-    return f"{text}. {advice}; or try it with args of your own and allow: [fit]."
-
-
-def _check_problems(merged: Merged) -> list[str]:
-    return [
-        f"checks.{name} is not a built-in check. {nearest(name, CHECKS)} One of your own needs prompt and expect."
-        for name, check in merged.checks.items()
-        if name not in CHECKS and check.get("level") != "off" and not (check.get("prompt") and check.get("expect"))
-    ]
-
-
-def plan_model(
-    name: str, entry: Entry, override: Entry | None, hardware: str, catalog: Catalog, findings: Findings
-) -> ModelPlan | None:
-    """None if the entry is too broken to plan; the findings then say why."""
-    own = [Named("entry", entry, f"sparkfleet_models.{name}.")]
-    own += [Named("override", override, f"sparkfleet_overrides.{name}.")] if override else []
-    try:
-        engine, stack = _stack(own, hardware, catalog)
-    except BadInput as error:
-        findings.error(f"sparkfleet_models.{name}: {error}")
-        return None
-    merged, problems = layers.merge(stack, ENGINES[engine], findings), []
-
-    def attempt(read: Any, key: str) -> Any:
-        try:
-            return read(merged.values[key]) if key in merged.values else None
-        except BadInput as error:
-            problems.append(str(error))
-            return None
-
-    if not ENGINES[engine].is_managed:
-        merged.values = {"model": name, **merged.values, "image": ""}
-    image = attempt(Image.parse, "image") if ENGINES[engine].is_managed else NO_IMAGE
-    source = attempt(ENGINES[engine].source, "model")
-    template = attempt(lambda path: read_text(catalog.folder / os.path.expanduser(path)), "chat_template")
-    problems += ENGINES[engine].problems(merged.args, source or Source()) + _check_problems(merged)
-    problems += [f"it needs a recipe or a {key}." for key in ("model", "image") if key not in merged.values]
-    for problem in problems:
-        key = problem.split()[0]
-        variable = "sparkfleet_overrides" if merged.sources.get(key) == "override" else "sparkfleet_models"
-        findings.error(f"{variable}.{name}: {problem}")
-    if not (image and source):
-        return None
-    source = replace(source, revision=merged.values.get("revision", "main"))
-    recipe = catalog.recipe(chosen) if (chosen := _topmost(own, "recipe")) else None
-    if recipe and recipe.variants and hardware not in recipe.variants and "fit" not in merged.allowed:
-        findings.error(f"sparkfleet_models.{name}: {_unsuited(chosen, recipe, hardware)}")
-        merged.allowed.add("fit")  # its budget is still drawn, with no second message
-    files = {} if template is None else {TEMPLATE_PATH: template}
-    return ModelPlan(name, engine, merged, image, source, files, recipe=recipe)

@@ -16,6 +16,7 @@ class HostPlan:
     name: str
     settings: Settings
     hardware: str
+    # Whether `hardware` is a guess, as nobody has stated it or looked at the host.
     assumed: bool
     models: dict[str, ModelPlan] = field(default_factory=dict)
     place: Place = field(default_factory=Place)
@@ -64,10 +65,10 @@ class HostPlan:
         return self.settings.hf_token or os.environ.get("HF_TOKEN", "").strip()
 
     def devices(self, model: ModelPlan) -> list[str]:
-        chosen = (
-            [] if self.hardware == "cpu" or not model.engine.is_managed else model.merged.values.get("gpus", ["all"])
-        )
-        return [f"nvidia.com/gpu={gpu}" for gpu in dict.fromkeys(chosen)]
+        """List the CDI names of the GPUs that a model's container gets."""
+        if self.hardware == "cpu" or not model.engine.is_managed:
+            return []
+        return [f"nvidia.com/gpu={gpu}" for gpu in dict.fromkeys(model.merged.values.get("gpus", ["all"]))]
 
 
 @dataclass

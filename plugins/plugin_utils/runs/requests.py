@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...module_utils.contract.legacy import Doc
 from ..diagnose import diagnose
-from ..engines import ENGINES
+from ..engines import ENGINES, gpu_probes
 from ..planning import lockfile, pins, release
 from ..planning.fleet import HostPlan
 from ..planning.references import Image
@@ -60,7 +60,8 @@ def build(name: str, host: HostPlan, run: Run) -> tuple[Doc, Doc]:
         return request | {"pinned": supply.pinned(lockfile.load(Path(fleet["folder"])))}, {}
     if name == "rehearse":
         return request | {
-            "commands": {each["id"]: ENGINES[each["engine"]].rehearsal(each["argv"]) for each in releases}
+            "commands": {each["id"]: ENGINES[each["engine"]].rehearsal(each["argv"]) for each in releases},
+            "gpu_probes": gpu_probes(releases),
         }, {}
     if name in MEASURING:
         from ..measuring import steps
