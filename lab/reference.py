@@ -1,34 +1,34 @@
-"""Writes what follows from the schema: docs/variables.md, and each role's argument spec and README."""
+"""Writes what follows from the schema and the roles' records: docs/variables.md, and the roles' routine files."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import yaml
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import schema
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import roles
 
+from . import role_tasks
 from .common import ROOT
 
+
+class About(NamedTuple):
+    summary: str
+    # Of docs/.
+    page: str
+
+
+# Every public role. The preparing ones have a record that says it.
 ROLES = {
-    "plan": "Checks the inventory, inspects each host once, and decides what it needs. Changes no host.",
-    "agent": "Installs sparkfleet-host and the units with which a host runs and recovers its servers.",
-    "docker": "Installs Docker Engine where it is missing or too old, and merges settings into daemon.json.",
-    "driver": "Installs NVIDIA's open driver where there is no good one, and explains a broken one.",
-    "container_toolkit": "Sets up Docker and NVIDIA's container toolkit, and proves that a container sees the GPU.",
-    "memory_guard": "Runs the service that stops an engine before unified memory runs out.",
-    "gpu_limits": "Caps the GPU's clock or power, also across reboots.",
-    "stage": "Pulls images, has them read the arguments, and fetches weights. Stops nothing.",
-    "serve": "Stages, then switches the host to its models' releases, and verifies or undoes them.",
-    "link": "Sets up the cable between hosts that share a model, fences its ports, and checks it.",
-    "metrics": "Runs an exporter on each host, and Prometheus on those in the group sparkfleet_monitors.",
-    "cache": "Fetches each image and model once to the host in the group caches, which serves them to the others.",
-    "controller": "Makes a host deploy the fleet from Git, and gives it a login on the other hosts.",
-    "gateway": "Runs HAProxy as each host's front door, and as the gateway on the hosts in the group gateways.",
-    "connector": "Connects a host to Tokios or to a relay of yours, and sets up that relay.",
+    "plan": About(
+        "Checks the inventory, inspects each host once, and decides what it needs. Changes no host.", "architecture"
+    ),
+    **{name: About(role.summary, role.page) for name, role in roles.ROLES.items()},
+    "stage": About("Pulls images, has them read the arguments, and fetches weights. Stops nothing.", "models"),
+    "serve": About("Stages, then switches the host to its models' releases, and verifies or undoes them.", "rollouts"),
+    "controller": About("Makes a host deploy the fleet from Git, and gives it a login on the other hosts.", "gitops"),
 }
-PAGES = {"plan": "architecture", "agent": "architecture", "stage": "models", "serve": "rollouts"}
-PAGES |= {"gateway": "access", "connector": "access", "cache": "fleet", "controller": "gitops"}
-PAGES |= {"link": "pairs", "metrics": "metrics"}
 NOTICE = "Written by `make reference` from the schema."
 TYPES = {"boolean": "bool", "integer": "int", "number": "float", "array": "list", "object": "dict", "string": "str"}
 SECRETS = (
@@ -43,16 +43,16 @@ SECRETS = (
 )
 
 
-def _properties(model: type[schema.Strict], role: str = "") -> dict[str, Any]:
+def _properties(model: type[schema.Strict], role: str = "") -> FreeForm:
     found = model.model_json_schema()["properties"]
     return {name: each for name, each in found.items() if not role or each["role"] == role}
 
 
-def _type(entry: dict[str, Any]) -> str:
+def _type(entry: FreeForm) -> str:
     return TYPES[entry.get("anyOf", [entry])[0].get("type", "object")]
 
 
-def _table(properties: dict[str, Any], prefix: str = "") -> str:
+def _table(properties: FreeForm, prefix: str = "") -> str:
     lines = ["| Name | Type | Default | Meaning |", "|---|---|---|---|"]
     for name, entry in properties.items():
         default = entry.get("default")
@@ -91,15 +91,16 @@ def _argument_spec(role: str) -> str:
         | ({"no_log": True} if name in SECRETS else {})
         for name, entry in _properties(schema.Settings, role).items()
     }
-    main = {"short_description": ROLES[role], "options": options}
+    main = {"short_description": ROLES[role].summary, "options": options}
     return f"---\n# {NOTICE}\n" + yaml.safe_dump({"argument_specs": {"main": main}}, sort_keys=False, width=150)
 
 
 def _readme(role: str) -> str:
     play = f"- hosts: all\n  become: true\n  gather_facts: false\n  roles: [sparkfleet.kit.{role}]"
-    page = PAGES.get(role, "hosts")
+    summary, page = ROLES[role]
     own = _properties(schema.Settings, role)
-    text = f"# sparkfleet.kit.{role}\n\n<!-- {NOTICE} -->\n\n{ROLES[role]}\nSee [{page}](../../docs/{page}.md).\n"
+    text = f"# sparkfleet.kit.{role}\n\n<!-- {NOTICE} -->\n\n{summary}\n"
+    text += f"Its tag is `{role}`. See [{page}](../../docs/{page}.md).\n"
     return f"{text}\n```yaml\n{play}\n```\n" + (f"\n{_table(own, schema.PREFIX)}" if own else "")
 
 
@@ -108,9 +109,10 @@ def files() -> dict[Path, str]:
     for role in ROLES:
         found[ROOT / "roles" / role / "meta/argument_specs.yml"] = _argument_spec(role)
         found[ROOT / "roles" / role / "README.md"] = _readme(role)
-    return found
+    return found | role_tasks.files()
 
 
 if __name__ == "__main__":
     for path, content in files().items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(content)

@@ -10,8 +10,12 @@
   gather_facts: false
   become: true
   ignore_unreachable: true
-  tags: [prepare]
+  # The plan reads --tags and --skip-tags, and leaves this play the hosts and roles that they select.
+  tags: [prepare, always]
   tasks:
+    - name: List the roles' tags
+      ansible.builtin.import_tasks: tasks/role_tags.yml
+
     - name: Take this host's turn
       ansible.builtin.include_tasks: tasks/turn.yml
       vars: {turn_phase: prepare}
@@ -84,7 +88,7 @@
       tags: [reported]
       block:
         - name: Publish and prove
-          ansible.builtin.import_tasks: tasks/publish.yml
+          ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: publish}
       rescue:
         - name: Record the failure
           sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}

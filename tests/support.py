@@ -81,12 +81,20 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
     system = {"id": "ubuntu", "version": "24.04", "codename": "noble", "dgx": "", "machine": "x86_64"}
     system |= {"kernel": "6.8.0-51-generic", "desktop": False, "systemd": True, **dict(os)}
     module = {"version": "580.178.04", "signer": "Canonical Ltd. Kernel Module Signing", "open": True}
-    gpu = {"cards": [card()], "error": "", "holders": [], "loaded": "580.178.04", "newest_kernel": system["kernel"]}
+    gpu = {
+        "cards": [card()],
+        "error": "",
+        "fault": "",
+        "holders": [],
+        "loaded": "580.178.04",
+        "newest_kernel": system["kernel"],
+    }
     gpu |= {"modules": {system["kernel"]: module}, "cdi": {"/var/run/cdi/nvidia.yaml": True}}
     gpu |= dict.fromkeys(("nouveau", "secure_boot", "run_installer", "awaits_reboot"), False)
     engine = {
         "installed": True,
         "snap": False,
+        "silent": False,
         "version": "28.5.1",
         "cdi": True,
         "cgroup_driver": "systemd",
@@ -112,6 +120,8 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
             for key in ("largest", "missing_paths", "images", "weights", "previous", "blobs", "links", "overriding")
         },
         "access": access(),
+        "link": None,
+        "unread": [],
         "servers": {},
         "listeners": {},
         **changes,

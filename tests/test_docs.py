@@ -20,7 +20,7 @@ def test_generated_files_are_current():
 
 
 def test_every_role_is_described_and_has_a_scenario_with_tests():
-    assert {path.name for path in ROOT.glob("roles/*")} == set(reference.ROLES)
+    assert {path.name for path in ROOT.glob("roles/*")} == {*reference.ROLES, "common"}
     scenarios = {path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")}
     # Molecule passes a scenario in which it finds no test.
     assert set(reference.ROLES) <= scenarios == {path.parent.name for path in ROOT.glob("molecule/*/test_*.py")}

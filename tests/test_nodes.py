@@ -80,6 +80,8 @@ def test_a_pair_switches_as_one_and_its_replica_after_it():
 def port(*addresses, rdma=None, has_cable=True, default_route=False):
     return {
         "addresses": list(addresses),
+        "added": "",
+        "mtu": 1500,
         "rdma": [rdma] if rdma else [],
         "has_cable": has_cable,
         "default_route": default_route,

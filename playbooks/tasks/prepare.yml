@@ -1,4 +1,5 @@
 ---
+# Written by `make reference` from the records in plugins/plugin_utils/prepare.
 - name: Run the role agent
   ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
   when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
@@ -43,5 +44,6 @@
   ansible.builtin.include_role: {name: sparkfleet.kit.metrics, tasks_from: apply}
   when: "'metrics' in lookup('sparkfleet.kit.run', 'roles')"
 
-- name: Confirm that the host is ready
+- name: Inspect again, to confirm that nothing is left to do
   sparkfleet.kit.inspect: {confirm: "{{ lookup('sparkfleet.kit.run', 'roles') }}"}
+  when: lookup('sparkfleet.kit.run', 'roles') | length > 0

@@ -11,6 +11,7 @@ from ..plugin_utils.action_base import KitAction, Refused, display
 from ..plugin_utils.ansible_private import Inventory
 from ..plugin_utils.findings import BadInput, Finding, Findings, nearest
 from ..plugin_utils.planning import lockfile, schema, variables
+from ..plugin_utils.prepare import roles
 from ..plugin_utils.runs import owner, planner, rollout
 from ..plugin_utils.runs.state import MEASURING
 
@@ -60,6 +61,8 @@ class ActionModule(KitAction):
         self.state.update(
             mode=mode, scope=args["scope"], upgrade=upgrade, locked=args["locked"], owner=owner.identify(_PLAYBOOK_PID)
         )
+        run_tags, skip_tags = self.task_vars["ansible_run_tags"], self.task_vars["ansible_skip_tags"]
+        self.state.update(tagged_roles=roles.tagged(args["scope"], run_tags, skip_tags, self._task.tags))
         given = self.fleet_variables(findings)
         hosts = [str(name) for name in self.task_vars["ansible_play_batch"] if name in given]
         sources = [str(source) for source in self.task_vars["ansible_inventory_sources"]]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TypedDict
 
 from .access import AccessFacts
+from .link import LinkConfig
 from .memory import Card, Holder
 from .state import Survey
-from .words import FreeForm
+from .words import FreeForm, Word
 
 
 class InspectionRequest(TypedDict):
@@ -43,14 +44,25 @@ class KernelModule(TypedDict):
     open: bool
 
 
+class DriverFault(Word):
+    """Why nvidia-smi shows no card."""
+
+    NONE = ""
+    NO_PROGRAM = "no program"
+    # The libraries are of another version than the loaded module.
+    MISMATCH = "mismatch"
+    OTHER = "other"
+
+
 class Driver(TypedDict):
     cards: list[Card]
-    # Why there are no cards.
+    # Why there are no cards, in nvidia-smi's words and as a kind.
     error: str
+    fault: DriverFault
     holders: list[Holder]
     loaded: str
     nouveau: bool
-    # For the running kernel and the newest.
+    # For the running kernel and the newest: None if it has no module, and no entry if that is unknown.
     modules: dict[str, KernelModule | None]
     newest_kernel: str
     secure_boot: bool
@@ -72,6 +84,8 @@ class Container(TypedDict):
 class Docker(TypedDict):
     installed: bool
     snap: bool
+    # Whether its service is up and yet it does not answer, so that its containers are unknown.
+    silent: bool
     # Empty if it does not answer.
     version: str
     cdi: bool
@@ -95,6 +109,8 @@ class Address(TypedDict):
 
 class Interface(TypedDict):
     addresses: list[str]
+    # The one among them that the link's service added, or nothing.
+    added: str
     mtu: int
     has_cable: bool
     default_route: bool
@@ -127,8 +143,12 @@ class Facts(Survey):
     blobs: list[str]
     links: list[Address]
     interfaces: dict[str, Interface]
+    # As it is set up now. It is read with the interfaces.
+    link: LinkConfig | None
     # Each model's counters.
     activity: dict[str, dict[str, float]]
     overriding: list[str]
     images: list[str]
     weights: list[str]
+    # What could not be found out, each with its cause.
+    unread: list[str]

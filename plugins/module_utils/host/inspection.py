@@ -5,27 +5,54 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ..contract.legacy import Doc
+from ..contract.errors import HostError
+from ..contract.facts import Address, Facts, InspectionRequest
+from ..contract.link import LinkConfig
+from ..contract.services import UNITS
+from ..contract.state import Survey
 from ..contract.units import boot_id
 from .access import services
 from .base import containers, processes, system
 from .fetching import weights
-from .probing import daemon_json, gpus, machine, memory
+from .probing import daemon_json, docker, driver, gpus, machine, memory, network
 from .serving import link, server, survey
+
+_MEMORY_LINES = ("MemTotal", "MemAvailable", "CmaTotal", "CmaFree")
 
 
 def _overriding_units() -> list[str]:
-    """Files that make one of our units run something else. Drop-ins that only tune it are the user's."""
-    units = server.AT_BOOT.parent
-    drop_ins = [
-        path for path in units.glob("sparkfleet-*.d/*.conf") if re.search(r"(?m)^\s*ExecStart\s*=", system.read(path))
-    ]
-    return sorted(map(str, [*drop_ins, *units.glob("sparkfleet-server@?*.service")]))
+    """Return the files that make one of our units run something else. Drop-ins that only tune it are the user's."""
+    drop_ins = Path(UNITS).glob("sparkfleet-*.d/*.conf")
+    replacing = [path for path in drop_ins if re.search(r"(?m)^\s*ExecStart\s*=", system.read(path))]
+    return sorted(map(str, [*replacing, *Path(UNITS).glob("sparkfleet-server@?*.service")]))
 
 
-def inspect(request: Doc) -> Doc:
+def _wired_addresses(unread: list[str]) -> list[Address]:
+    try:
+        return network.wired_addresses()
+    except HostError as error:
+        unread.append(f"its addresses are unknown, so no direct link to the cache is used: {error}")
+        return []
+
+
+def _link_config(unread: list[str]) -> LinkConfig | None:
+    try:
+        return link.configuration()
+    except HostError as error:
+        unread.append(str(error))
+        return None
+
+
+def _activity(deployed: Survey) -> dict[str, dict[str, float]]:
+    return {name: each.counters(2) for name, each in server.last_good(deployed["state"]).items()}
+
+
+def inspect(request: InspectionRequest) -> Facts:
     pci, operating_system = gpus.pci_ids(), machine.operating_system()
-    deployed, packages = survey.deployment(request["units"]), machine.packages(system.read("/var/lib/dpkg/status"))
+    deployed: Survey = survey.deployment(request["units"])
+    packages = machine.packages(system.read("/var/lib/dpkg/status"))
+    slugs = [each["release"]["slug"] for each in deployed["servers"].values()]
+    data, unread = Path(request["data_dir"]), list[str]()
     return {
         **deployed,
         "access": services.facts(deployed["units"], packages),
@@ -34,28 +61,23 @@ def inspect(request: Doc) -> Doc:
         "packages": packages,
         "apt_sources": machine.apt_sources(),
         "pci": pci,
-        "driver": machine.driver(operating_system["kernel"]) if pci else None,
-        "docker": machine.docker(bool(pci), [each["release"]["slug"] for each in deployed["servers"].values()]),
+        "driver": driver.facts(operating_system["kernel"], unread) if pci else None,
+        "docker": docker.facts(bool(pci), slugs),
         "daemon_json": daemon_json.compare(request["daemon_json"]),
-        "memory": {
-            key: value
-            for key, value in memory.meminfo().items()
-            if key in ("MemTotal", "MemAvailable", "CmaTotal", "CmaFree")
-        },
+        "memory": {key: value for key, value in memory.meminfo().items() if key in _MEMORY_LINES},
         "largest": processes.largest(3),
-        "free": system.free_bytes(request["data_dir"]),
+        "free": system.free_bytes(data),
         "ssh_keys": machine.ssh_host_keys(),
         "listeners": {str(port): holder for port, holder in processes.listeners(request["ports"]).items()},
         "files": {path: system.sha256(path) for path in request["files"]},
         "missing_paths": [path for path in request["paths"] if not Path(path).exists()],
-        "blobs": [path.name for path in Path(request["data_dir"], "blobs").glob("*")],
-        "links": machine.links() if request["links"] else [],
-        "interfaces": link.interfaces() if request.get("interfaces") else {},
-        "activity": {
-            name: each.counters(2)
-            for name, each in (server.last_good(deployed["state"]) if request.get("activity") else {}).items()
-        },
+        "blobs": [path.name for path in data.glob("blobs/*")],
+        "links": _wired_addresses(unread) if request["links"] else [],
+        "interfaces": network.interfaces() if request["interfaces"] else {},
+        "link": _link_config(unread) if request["interfaces"] else None,
+        "activity": _activity(deployed) if request.get("activity") else {},
         "overriding": _overriding_units(),
         "images": containers.staged_digests(),
-        "weights": [folder.name for folder in Path(request["data_dir"], "weights").glob("*") if weights.intact(folder)],
+        "weights": [folder.name for folder in data.glob("weights/*") if weights.intact(folder)],
+        "unread": unread,
     }

@@ -4,12 +4,13 @@ import json
 from importlib import metadata
 from pathlib import Path
 
+from ...module_utils.contract import link
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import GIB, now
 from ..findings import BadInput
 from ..planning import catalog, hardware
 from ..planning.references import Image
-from ..prepare import container_toolkit, link, memory_guard
+from ..prepare import container_toolkit, memory_guard
 from ..tables import table
 
 Row = tuple[str, bool | None, str]

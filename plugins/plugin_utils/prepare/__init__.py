@@ -1,1 +1,1 @@
-"""What each preparing role must do on a host. A decision returns the role's steps, or nothing."""
+"""The preparing roles. Each has a module here with its record, `ROLE`, and its decision; roles.py collects them."""

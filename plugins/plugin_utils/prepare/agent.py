@@ -5,19 +5,30 @@ import hashlib
 import io
 import zipfile
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.contract.services import UNITS
 from .. import kit
-from .common import UNITS, Situation
+from .common import Situation
+from .record import Role
+from .steps import Steps
 
 RECOVER = "sparkfleet-recover.service"
-UNIT_FILES = {f"{UNITS}/{unit}": f"units/{unit}.j2" for unit in ("sparkfleet-server@.service", RECOVER)}
-FILES = [PROGRAM, *UNIT_FILES]
+TEMPLATES = {
+    f"{UNITS}/sparkfleet-server@.service": "units/sparkfleet-server@.service.j2",
+    f"{UNITS}/{RECOVER}": f"units/{RECOVER}.j2",
+}
+NEEDRESTART = "/etc/needrestart/conf.d/sparkfleet.conf"
+
+
+class AgentSteps(Steps, total=False):
+    # Whether to install the program.
+    program: bool
 
 
 @functools.cache
 def program() -> bytes:
-    """A zip application, the same byte for byte wherever it is built."""
+    """Build sparkfleet-host: a zip application, the same byte for byte wherever it is built."""
     folder = kit.ROOT / "plugins/module_utils"
     sources = {f"sparkfleet_host/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*.py")}
     sources["sparkfleet_host/__init__.py"] = b""
@@ -30,16 +41,31 @@ def program() -> bytes:
     return buffer.getvalue()
 
 
-def is_outdated(facts: Doc) -> bool:
-    return bool(facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest())
+def is_outdated(facts: Facts) -> bool:
+    """Tell whether the host lacks this version's program."""
+    return facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest()
 
 
-def program_is_outdated(host: Situation) -> bool:
-    return is_outdated(host.facts)
-
-
-def decide(host: Situation) -> Doc | None:
-    files = host.outdated({path: kit.render(template, program=PROGRAM) for path, template in UNIT_FILES.items()})
-    enable = [] if host.facts["units"][RECOVER]["enabled"] else [RECOVER]
-    steps = {"program": program_is_outdated(host), "files": files, "enable": enable, "remove": host.facts["overriding"]}
+def decide(host: Situation) -> AgentSteps | None:
+    files = {path: kit.render(template, program=PROGRAM) for path, template in TEMPLATES.items()}
+    if "needrestart" in host.facts["packages"]:
+        files[NEEDRESTART] = kit.render("system/needrestart.conf.j2")
+    steps = AgentSteps(
+        program=is_outdated(host.facts),
+        files=host.outdated(files),
+        enable=[] if host.facts["units"][RECOVER]["enabled"] else [RECOVER],
+        remove=host.facts["overriding"],
+    )
     return steps if any(steps.values()) else None
+
+
+ROLE = Role(
+    name="agent",
+    order=10,
+    summary="Installs sparkfleet-host and the units with which a host runs and recovers its servers.",
+    page="architecture",
+    decide=decide,
+    means="sparkfleet's program or units are missing, or of another version",
+    files=[PROGRAM, *TEMPLATES, NEEDRESTART],
+    units=[RECOVER],
+)

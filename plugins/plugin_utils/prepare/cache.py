@@ -3,22 +3,40 @@
 import json
 
 from ...module_utils.contract.fetching import CACHE_CONFIG, CACHE_UNIT, CACHE_USER
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.memory import holder_label
 from ...module_utils.contract.paths import PROGRAM
+from ...module_utils.contract.services import UNITS
 from .. import kit
 from . import agent
-from .common import UNITS, Situation
+from .common import Situation
+from .record import Role
+from .steps import Steps, combine
 
 UNIT = CACHE_UNIT
-FILES = [f"{UNITS}/{UNIT}", str(CACHE_CONFIG)]
+UNIT_FILE, CONFIG = FILES = [f"{UNITS}/{UNIT}", str(CACHE_CONFIG)]
 
 
-def decide(host: Situation) -> Doc | None:
-    port, wanted = host.settings.cache_port, host.is_cache
-    if wanted and (holder := host.facts["listeners"].get(str(port))) and holder.get("unit") != UNIT:
-        host.findings.error(f"port {port} is held by {holder_label(holder)}. Stop it, or change sparkfleet_cache_port.")
-    config = json.dumps({"folder": f"{host.settings.data_dir}/blobs", "port": port}) + "\n"
-    files = dict(zip(FILES, (kit.render(f"units/{UNIT}.j2", program=PROGRAM), config), strict=True))
-    steps = host.service(UNIT, files, wanted, restart=agent.program_is_outdated(host))
-    return {**steps, "users": [CACHE_USER]} if steps and wanted else steps
+def decide(host: Situation) -> Steps | None:
+    if not host.is_cache:
+        return host.removed(UNIT, FILES)
+    port = host.settings.cache_port
+    host.require_port(port, UNIT, "sparkfleet_cache_port")
+    files = {
+        UNIT_FILE: kit.render(f"units/{UNIT}.j2", program=PROGRAM),
+        CONFIG: json.dumps({"folder": f"{host.settings.data_dir}/blobs", "port": port}) + "\n",
+    }
+    steps = host.running(UNIT, files, restart=agent.is_outdated(host.facts))
+    return combine(steps, Steps(users=[CACHE_USER])) if steps else None
+
+
+ROLE = Role(
+    name="cache",
+    order=80,
+    summary="Fetches each image and model once to the host in the group caches, which serves them to the others.",
+    page="fleet",
+    decide=decide,
+    means="the cache's service is not as the inventory wants it",
+    files=FILES,
+    units=[UNIT],
+    needs=["agent"],
+    without_engines=True,
+)

@@ -26,18 +26,6 @@ HEADINGS = [
 ]
 LOW_DISK = 50 * GIB
 HOT_CELSIUS = 87
-EXAMINED = ["docker", "driver", "container_toolkit", "memory_guard", "gpu_limits"]
-
-
-def _cuda(driver_version: str) -> str:
-    return next(
-        (
-            f"{major}.{minor}+"
-            for (major, minor), floor in driver.CUDA_FLOORS.items()
-            if version(driver_version) >= version(floor)
-        ),
-        "",
-    )
 
 
 def _row(host: HostPlan, facts: Doc) -> list[str]:
@@ -55,7 +43,7 @@ def _row(host: HostPlan, facts: Doc) -> list[str]:
         host.name,
         "\n".join(card["name"] for card in cards) or (host.hardware if facts["pci"] else "none"),
         current or ("NOT WORKING" if facts["pci"] else ""),
-        _cuda(current),
+        driver.newest_cuda(current),
         container_toolkit.installed(facts),
         facts["docker"]["version"] or "none",
         size(min(facts["free"], facts["docker"]["free"])),
@@ -74,8 +62,8 @@ def _examine(host: HostPlan, facts: Doc, plan: FleetPlan, findings: Findings) ->
         findings.warn(f"its {service} is stopped, or its files are not as sparkfleet wrote them. Run site.yml.")
     managed = [model for model in host.models.values() if model.engine.is_managed]
     only_access = (here.services or host.models) and not (managed or host.settings.hardware)
-    for role, steps in roles.decide(here, [] if only_access else EXAMINED).items():
-        findings.warn(f"{steps.get('why', roles.TO_DO[role])}. Run site.yml.")
+    for role, steps in roles.decide(here, [] if only_access else roles.EXAMINED).items():
+        findings.warn(f"{roles.explain(role, steps)}. Run site.yml.")
     container_toolkit.warn_of_reloads(here)
     for model in managed:
         preflight.check_port({"name": model.name, "port": model.port}, facts, findings.about(host.name, model.name))

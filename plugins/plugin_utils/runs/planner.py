@@ -104,6 +104,8 @@ def _deployment(run: Run, variables: Variables, facts: dict[str, Doc], findings:
     if findings.failed:
         return {}
     found = {name: work.deploy(plan.hosts[name], facts[name], plan, scope, findings.about(name)) for name in facts}
+    for name, own in found.items():
+        found[name] = {**own, "steps": roles.within(own["steps"], fleet["tagged_roles"], findings.about(name))}
     run.put("network", "fleet", network.describe(plan))
     if scope in ("all", "cache"):
         run.update(fill=supply.to_fill(plan, facts, found))
@@ -143,7 +145,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     if mode in (*DEPLOYING, "rollback"):
         rollout.plan_phases(run, publishing.choose(run, run.fleet.get("stale", []), findings))
     else:
-        installed = [name for name, each in facts.items() if any(each["files"][path] for path in roles.OWN_FILES)]
+        installed = [name for name, each in facts.items() if roles.is_installed(each)]
         installed = installed if on_hosts or mode not in MEASURING else []
         run.update(phases={"lock": [installed], "operate": [installed]}, outside=[], canaries=[])
     if run.fleet["phases"]["lock"][0]:

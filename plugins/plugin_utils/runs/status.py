@@ -60,7 +60,7 @@ def _host_drift(own: Doc, facts: Doc) -> list[str]:
         files = [each["path"] for each in steps.get("files", [])]
         edited = [f"{path} differs from sparkfleet's" for path in files if facts["files"].get(path)]
         edited += [f"{path} overrides sparkfleet's unit" for path in steps.get("remove", []) if role == "agent"]
-        found += edited or [steps.get("why") or roles.TO_DO[role]]
+        found += edited or [roles.explain(role, steps)]
     if own["jobs"] and not own["changes"]:
         found.append("an image or weights are missing or changed")
     return found + (["a switch is under way, or was interrupted"] if facts["state"]["attempt"] else [])

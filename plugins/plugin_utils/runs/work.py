@@ -13,28 +13,13 @@ from ..planning import access_rules
 from ..planning import release as rendering
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
-from ..prepare import cache, connector, container_toolkit, docker, gateway, link, metrics, roles
+from ..prepare import container_toolkit, docker, roles
 from ..prepare.common import Situation, version
 from . import preflight
 
 STARTS = ("new", "changed", "repaired")
 IDLE: Doc = {"steps": {}, "releases": [], "changes": {}, "jobs": {}, "switch": False, "paused": ""}
 SERVING = ("all", "stage", "serve")
-WITHOUT_ENGINES = ("link", "cache", "gateway", "connector", "metrics")
-# What each role has to decide when it is used alone.
-SCOPES = {
-    "all": list(roles.DECISIONS),
-    "stage": ["agent"],
-    "serve": ["agent"],
-    "container_toolkit": ["agent", "docker", "container_toolkit"],
-    "memory_guard": ["agent", "memory_guard"],
-    "cache": ["agent", "cache"],
-    "link": ["agent", "link"],
-    "metrics": ["agent", "gateway", "metrics"],
-    "gateway": ["agent", "gateway"],
-    "connector": ["agent", "gateway", "connector"],
-    "publish": ["agent", "gateway", "connector"],
-}
 
 
 def inspection_request(host: HostPlan) -> Doc:
@@ -145,19 +130,18 @@ def seen(facts: Doc, verbs: dict[str, str]) -> review.Seen:
 
 def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
     """A machine that runs no engine of ours gets no Docker, and one with no job at all is left alone."""
-    facts, names = here.facts, SCOPES.get(scope, [scope])
+    facts, names = here.facts, roles.SCOPES[scope]
     ran = [each for each in facts["servers"].values() if not is_external(each["release"])]
     will_run = any(model.engine.is_managed for model in host.models.values())
     is_declared = host.settings.hardware and not host.models
     if scope == "all" and not (will_run or is_declared or ran or facts["state"]["attempt"]):
-        names = ["agent", *WITHOUT_ENGINES]
-    elif scope not in (*WITHOUT_ENGINES, "publish"):
+        names = ["agent", *roles.WITHOUT_ENGINES]
+    elif scope not in (*roles.WITHOUT_ENGINES, "publish"):
         return names
     serves = scope == "all" and (host.models or facts["servers"])
-    if serves or here.services or host.is_cache or host.is_watched or here.own.get("link"):
+    if serves or here.services or host.is_cache or host.is_watched or here.own["link"]:
         return names
-    leftovers = (*cache.FILES, *gateway.FILES, *connector.FILES, *link.FILES, *metrics.FILES)
-    return [name for name in names if name != "agent" and any(facts["files"][path] for path in leftovers)]
+    return [name for name in names if name != "agent"] if roles.has_leftovers(facts) else []
 
 
 def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Doc]:

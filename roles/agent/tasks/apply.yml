@@ -1,4 +1,5 @@
 ---
+# agent_steps holds what the plan found missing on this host: see plugins/plugin_utils/prepare/agent.py.
 - name: Install sparkfleet-host
   ansible.builtin.copy:
     src: "{{ lookup('sparkfleet.kit.run', 'program') }}"
@@ -7,6 +8,14 @@
   diff: false
   when: agent_steps.program
 
-- name: Install the units
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/units.yml"
-  vars: {steps: "{{ agent_steps }}"}
+- name: Remove drop-ins that make sparkfleet's units run something else
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: remove}
+  vars: {common_steps: "{{ agent_steps }}"}
+
+- name: Write the servers' unit and the recovery's, and keep needrestart off them
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: files}
+  vars: {common_steps: "{{ agent_steps }}"}
+
+- name: Close an interrupted switch at each boot
+  ansible.builtin.systemd_service: {name: sparkfleet-recover.service, enabled: true}
+  when: "'sparkfleet-recover.service' in agent_steps.enable | default([]) and not ansible_check_mode"

@@ -1,9 +1,17 @@
 ---
-# For use alone. site.yml plans once for all roles, and calls apply.yml.
-- name: Plan
-  ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
-  vars: {plan_scope: agent}
+# Written by `make reference` from the records in plugins/plugin_utils/prepare.
+# The role's own tasks are in apply.yml. site.yml plans once for all roles, and calls that.
+- name: Use the role agent alone
+  tags: [agent]
+  block:
+    - name: Inspect the host, and find what it lacks
+      ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
+      vars: {plan_scope: agent}
 
-- name: Apply
-  ansible.builtin.include_tasks: apply.yml
-  when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Do this role's work
+      ansible.builtin.include_tasks: apply.yml
+      when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
+
+    - name: Inspect again, to confirm that nothing is left to do
+      sparkfleet.kit.inspect: {confirm: "{{ lookup('sparkfleet.kit.run', 'roles') }}"}
+      when: lookup('sparkfleet.kit.run', 'roles') | length > 0

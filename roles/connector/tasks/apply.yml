@@ -1,7 +1,8 @@
 ---
+# connector_steps holds what the plan found missing on this host: see plugins/plugin_utils/prepare/connector.py.
 - name: Install ssh
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/packages.yml"
-  vars: {steps: "{{ connector_steps }}"}
+  ansible.builtin.include_role: {name: sparkfleet.kit.common, tasks_from: packages}
+  vars: {common_steps: "{{ connector_steps }}"}
   when: connector_steps.packages is defined
 
 - name: Install Tokios's program
@@ -28,9 +29,30 @@
   sparkfleet.kit.job: {name: pair}
   when: connector_steps.pair | default(false)
 
-- name: Set up the users and the unit
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/units.yml"
-  vars: {steps: "{{ connector_steps }}"}
+- name: Make the users of the connector and the relay
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: users}
+  vars: {common_steps: "{{ connector_steps }}"}
+
+- name: Take away a connector or relay that the inventory no longer has
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: remove}
+  vars: {common_steps: "{{ connector_steps }}"}
+
+- name: End the tunnels to a former relay
+  sparkfleet.kit.call: {name: end_tunnels}
+  when: connector_steps.end_tunnels | default(false)
+
+- name: Write the connector's unit
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: files}
+  vars: {common_steps: "{{ connector_steps }}"}
+
+# The publish phase starts it, once it has its settings.
+- name: Start the connector at boot
+  ansible.builtin.systemd_service: {name: sparkfleet-connector.service, enabled: true}
+  when: "'sparkfleet-connector.service' in connector_steps.enable | default([]) and not ansible_check_mode"
+
+- name: Restart a running connector whose program or unit has changed
+  ansible.builtin.systemd_service: {name: sparkfleet-connector.service, state: restarted, enabled: true}
+  when: "'sparkfleet-connector.service' in connector_steps.restart | default([]) and not ansible_check_mode"
 
 - name: Make the tunnel's key
   sparkfleet.kit.call: {name: make_tunnel_key}

@@ -1,22 +1,25 @@
 ---
-# For use alone. site.yml plans once for all roles, and calls apply.yml.
-- name: Plan
-  ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
-  vars: {plan_scope: container_toolkit}
+# Written by `make reference` from the records in plugins/plugin_utils/prepare.
+# The role's own tasks are in apply.yml. site.yml plans once for all roles, and calls that.
+- name: Use the role container_toolkit alone
+  tags: [container_toolkit]
+  block:
+    - name: Inspect the host, and find what it lacks
+      ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
+      vars: {plan_scope: container_toolkit}
 
-- name: Run the role agent
-  ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
-  when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Run the role agent, which this one needs
+      ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
+      when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
 
-# Docker must have CDI turned on before a container can prove anything.
-- name: Run the role docker
-  ansible.builtin.include_role: {name: sparkfleet.kit.docker, tasks_from: apply}
-  when: "'docker' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Run the role docker, which this one needs
+      ansible.builtin.include_role: {name: sparkfleet.kit.docker, tasks_from: apply}
+      when: "'docker' in lookup('sparkfleet.kit.run', 'roles')"
 
-- name: Apply
-  ansible.builtin.include_tasks: apply.yml
-  when: "'container_toolkit' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Do this role's work
+      ansible.builtin.include_tasks: apply.yml
+      when: "'container_toolkit' in lookup('sparkfleet.kit.run', 'roles')"
 
-- name: Confirm that it worked
-  sparkfleet.kit.inspect: {confirm: [container_toolkit]}
-  when: "'container_toolkit' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Inspect again, to confirm that nothing is left to do
+      sparkfleet.kit.inspect: {confirm: "{{ lookup('sparkfleet.kit.run', 'roles') }}"}
+      when: lookup('sparkfleet.kit.run', 'roles') | length > 0

@@ -1,7 +1,8 @@
 ---
-- name: Install Docker Engine
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/packages.yml"
-  vars: {steps: "{{ docker_steps }}"}
+# docker_steps holds what the plan found missing on this host: see plugins/plugin_utils/prepare/docker.py.
+- name: Install Docker Engine from Docker's repository
+  ansible.builtin.include_role: {name: sparkfleet.kit.common, tasks_from: packages}
+  vars: {common_steps: "{{ docker_steps }}"}
   when: docker_steps.packages is defined
 
 - name: Merge settings into daemon.json

@@ -1,12 +1,13 @@
 ---
-- name: Install the driver
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/packages.yml"
-  vars: {steps: "{{ driver_steps }}"}
+# driver_steps holds what the plan found missing on this host: see plugins/plugin_utils/prepare/driver.py.
+- name: Install NVIDIA's open driver
+  ansible.builtin.include_role: {name: sparkfleet.kit.common, tasks_from: packages}
+  vars: {common_steps: "{{ driver_steps }}"}
   when: driver_steps.packages is defined
 
 - name: Block nouveau, keep the GPU initialised, and hold off unattended upgrades
-  ansible.builtin.include_tasks: "{{ role_path }}/../../playbooks/tasks/units.yml"
-  vars: {steps: "{{ driver_steps }}"}
+  ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: files}
+  vars: {common_steps: "{{ driver_steps }}"}
 
 - name: Load the driver, which a dry run has not installed
   when: not ansible_check_mode and driver_steps.disrupts | default(false)

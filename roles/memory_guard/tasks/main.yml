@@ -1,17 +1,21 @@
 ---
-# For use alone. site.yml plans once for all roles, and calls apply.yml.
-- name: Plan
-  ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
-  vars: {plan_scope: memory_guard}
+# Written by `make reference` from the records in plugins/plugin_utils/prepare.
+# The role's own tasks are in apply.yml. site.yml plans once for all roles, and calls that.
+- name: Use the role memory_guard alone
+  tags: [memory_guard]
+  block:
+    - name: Inspect the host, and find what it lacks
+      ansible.builtin.import_role: {name: sparkfleet.kit.plan, rolespec_validate: false}
+      vars: {plan_scope: memory_guard}
 
-- name: Run the role agent
-  ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
-  when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Run the role agent, which this one needs
+      ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
+      when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
 
-- name: Apply
-  ansible.builtin.include_tasks: apply.yml
-  when: "'memory_guard' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Do this role's work
+      ansible.builtin.include_tasks: apply.yml
+      when: "'memory_guard' in lookup('sparkfleet.kit.run', 'roles')"
 
-- name: Confirm that it worked
-  sparkfleet.kit.inspect: {confirm: [memory_guard]}
-  when: "'memory_guard' in lookup('sparkfleet.kit.run', 'roles')"
+    - name: Inspect again, to confirm that nothing is left to do
+      sparkfleet.kit.inspect: {confirm: "{{ lookup('sparkfleet.kit.run', 'roles') }}"}
+      when: lookup('sparkfleet.kit.run', 'roles') | length > 0

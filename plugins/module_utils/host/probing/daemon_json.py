@@ -6,56 +6,60 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.facts import DaemonJson
+from ...contract.services import merge_settings
+from ...contract.words import FreeForm
 from ..base import system
 
 PATH = Path("/etc/docker/daemon.json")
 
 
-def merge(current: Any, wanted: Any) -> Any:
-    if isinstance(current, dict) and isinstance(wanted, dict):
-        return {**current, **{key: merge(current.get(key), value) for key, value in wanted.items()}}
-    if isinstance(current, list) and isinstance(wanted, list):
-        return current + [item for item in wanted if item not in current]
-    return wanted
-
-
-def _current() -> Doc:
+def _current() -> FreeForm:
+    advice = "Correct it; sparkfleet has left it as it is."
     try:
-        current = json.loads(system.read(PATH).removeprefix("\ufeff") or "{}")
+        current = json.loads(PATH.read_text(encoding="utf-8-sig").strip() or "{}")
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise HostError(f"{PATH} cannot be read ({error.strerror}). {advice}") from None
     except ValueError as error:
-        raise HostError(f"{PATH} is not valid JSON ({error}). Correct it; sparkfleet has left it as it is.") from None
+        raise HostError(f"{PATH} is not valid JSON ({error}). {advice}") from None
     if not isinstance(current, dict):
-        raise HostError(f"{PATH} must hold a JSON object. Correct it; sparkfleet has left it as it is.")
+        raise HostError(f"{PATH} must hold a JSON object. {advice}")
     return current
 
 
-def compare(wanted: Doc) -> Doc:
-    """Which of the wanted keys the file lacks, or the `error` that keeps it from being read."""
+def compare(wanted: FreeForm) -> DaemonJson:
+    """Say which of the wanted keys the file lacks, or what keeps it from being read."""
     try:
         current = _current()
     except HostError as error:
-        return {"lacks": list(wanted), "error": str(error)}
-    return {"lacks": [key for key in wanted if merge(current.get(key), wanted[key]) != current.get(key)], "error": ""}
+        return DaemonJson(lacks=list(wanted), error=str(error))
+    merged = merge_settings(current, wanted)
+    return DaemonJson(lacks=[key for key in wanted if merged[key] != current.get(key)], error="")
 
 
-def apply(wanted: Doc) -> bool:
-    current = _current()
-    merged = merge(current, wanted)
-    if merged == current:
-        return False
-    text = json.dumps(merged, indent=2) + "\n"
+def _validate(text: str) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".json") as trial:
         trial.write(text)
         trial.flush()
         status, output = system.attempt("dockerd", "--validate", "--config-file", trial.name)
     if status:
         raise HostError(f"Docker refuses {PATH} with sparkfleet's settings added, so it is unchanged: {output}")
-    mode = PATH.stat().st_mode & 0o777 if PATH.exists() else 0o644
+
+
+def apply(wanted: FreeForm) -> bool:
+    """Merge the settings into the file, if Docker accepts the result, and tell whether that changed it."""
+    current = _current()
+    merged = merge_settings(current, wanted)
+    if merged == current:
+        return False
+    text, mode = json.dumps(merged, indent=2) + "\n", 0o644
+    _validate(text)
     if PATH.exists():
+        mode = PATH.stat().st_mode & 0o777
         shutil.copy2(PATH, PATH.with_suffix(".json.before-sparkfleet"))
     system.write(PATH.resolve(), text, mode)
     return True

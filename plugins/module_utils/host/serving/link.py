@@ -1,137 +1,191 @@
 """The cable between hosts that share a model: its addresses, a fence around its ports, and a check of it."""
 
+from __future__ import annotations
+
 import json
 import select
 import shutil
 import socket
 import time
-from pathlib import Path
+from typing import cast
 
-from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
-from ...contract.link import MASTER_PORT, STATE_PORT
+from ...contract.jobs import JobResult
+from ...contract.link import CONFIG, MASTER_PORT, STATE_PORT, UNIT, LinkConfig, LinkProofRequest
 from ...contract.words import Say
 from ..base import system
+from ..probing import network
+from ..probing.network import interfaces
 from . import members
 
-UNIT = "sparkfleet-link.service"
-CONFIG = Path("/etc/sparkfleet-link.json")
-ADDED = paths.RUN / "link.json"
 CHAIN = "SPARKFLEET-RANKS"
 # Enough to fill several of the largest frames, so that every answer tests them.
 PADDED_BYTES = 32 << 10
-NET = Path("/sys/class/net")
+# How often the service looks whether its addresses are still there.
+WATCH_SECONDS = 2.0
+# How long the owner's network settings get to give an adopted port its address.
+OWNER_SECONDS = 30.0
 
 
-def _ip(*words: str) -> list[Doc]:
-    status, output = system.attempt("ip", "-json", *words)
-    return list(json.loads(output)) if status == 0 and output.startswith("[") else []
+def configuration() -> LinkConfig | None:
+    """Return the link's settings, or None if it is not set up."""
+    return cast(LinkConfig, system.load(CONFIG)) or None
 
 
-def interfaces() -> dict[str, Doc]:
-    routes = [*_ip("-4", "route", "show", "default"), *_ip("-6", "route", "show", "default")]
-    return {
-        (name := each["ifname"]): {
-            "addresses": [f"{at['local']}/{at['prefixlen']}" for at in each["addr_info"] if at.get("family") == "inet"],
-            "mtu": each["mtu"],
-            "has_cable": "LOWER_UP" in each["flags"],
-            "default_route": any(route.get("dev") == name for route in routes),
-            "rdma": sorted(path.name for path in (NET / name).glob("device/infiniband/*")),
-            "speed": system.read(NET / name / "speed"),
-        }
-        for each in _ip("address", "show")
-        if not each["ifname"].startswith(("lo", "docker", "veth", "br-"))
-    }
+def _require_configuration() -> LinkConfig:
+    if config := configuration():
+        return config
+    raise HostError("the link is not set up. Run site.yml with no tags, or the role sparkfleet.kit.link.")
 
 
-def _configure(config: Doc) -> None:
-    """With `ip`, because applying a netplan also restarts the interface that carries SSH."""
-    present, wanted = interfaces(), config["addresses"]
-    added = system.load(ADDED)
-    for name, address in added.items():
+def _bare(address: str) -> str:
+    return address.partition("/")[0]
+
+
+def _has(address: str) -> bool:
+    """Tell whether this host has the address, without starting a program."""
+    try:
+        with socket.socket() as probe:
+            probe.bind((_bare(address), 0))
+    except OSError:
+        return False
+    return True
+
+
+def _await_owner(config: LinkConfig) -> None:
+    """Wait for the adopted ports' addresses, because adding one would take its port from NetworkManager."""
+    deadline = time.monotonic() + OWNER_SECONDS
+    for name in config.get("adopted", []):
+        while not _has(config["addresses"][name]):
+            if time.monotonic() > deadline:
+                print(f"the host's own settings have not given {name} its address", flush=True)
+                break
+            time.sleep(0.5)
+
+
+def _try(*argv: str) -> None:
+    """Run a command that the link can do without, and log a failure."""
+    status, output = system.attempt(*argv)
+    if status:
+        print(f"{' '.join(argv)} failed: {output}", flush=True)
+
+
+def _configure(config: LinkConfig) -> None:
+    """Give the ports their addresses and MTU. With `ip`, because applying a netplan restarts every interface."""
+    present, wanted, added = interfaces(), config["addresses"], network.added()
+    for name, address in list(added.items()):
         if wanted.get(name) != address:
-            system.attempt("ip", "address", "del", address, "dev", name)
-    added = {name: address for name, address in added.items() if wanted.get(name) == address}
+            _try("ip", "address", "del", address, "dev", name)
+            del added[name]
+            system.save(network.ADDED, added)
     for name, address in wanted.items():
-        if name not in present or present[name]["default_route"]:
-            raise HostError(f"{name} {'carries the default route' if name in present else 'is missing'}")
+        if name not in present:
+            raise HostError(f"{name} is missing. A ConnectX-7 port is there only while it has a cable.")
+        if present[name]["default_route"]:
+            raise HostError(f"{name} carries the default route")
         if address not in present[name]["addresses"]:
             if shutil.which("nmcli"):
                 # Or its search for a DHCP server would keep clearing the address.
-                system.attempt("nmcli", "device", "set", name, "managed", "no")
+                _try("nmcli", "device", "set", name, "managed", "no")
             system.run("ip", "address", "replace", address, "dev", name)
-            system.save(ADDED, added := {**added, name: address})
+            added[name] = address
+            system.save(network.ADDED, added)
         system.run("ip", "link", "set", name, "mtu", str(config["mtu"]), "up")
 
 
 def _fence(names: list[str]) -> None:
-    """Ranks have no login, and PyTorch's rendezvous listens on every address."""
+    """Close the ranks' ports to other interfaces. They have no login, and PyTorch listens on every address."""
     jump = ["INPUT", "-p", "tcp", "--dport", f"{STATE_PORT}:{MASTER_PORT}", "-j", CHAIN]
     rules = [*(f"-A {CHAIN} -i {name} -j ACCEPT" for name in ("lo", *names)), f"-A {CHAIN} -j DROP"]
-    for program in ("iptables", "ip6tables") if system.read("/proc/net/if_inet6") else ("iptables",):
+    programs = ["iptables", "ip6tables"] if system.read("/proc/net/if_inet6") else ["iptables"]
+    for program in programs:
         system.run(f"{program}-restore", "--noflush", input="\n".join(["*filter", f":{CHAIN} -", *rules, "COMMIT\n"]))
         if system.attempt(program, "-C", *jump)[0]:
             system.run(program, "-I", *jump)
 
 
+def _require_unchanged(config: LinkConfig, indexes: dict[str, int]) -> None:
+    """Raise HostError if a port has lost its address, or was made anew, as it is when its cable is reseated."""
+    now = {name: index for index, name in socket.if_nameindex()}
+    for name, address in config["addresses"].items():
+        if now.get(name) != indexes.get(name) or not _has(address):
+            raise HostError(f"{name} was removed or has lost {address}, so the link is set up again")
+
+
+def _tell(listener: socket.socket, config: LinkConfig) -> None:
+    try:
+        with listener.accept()[0] as connection:
+            connection.settimeout(1)
+            text = json.dumps({**members.own_state(), "host": config["host"], "mtu": config["mtu"]})
+            connection.sendall(text.ljust(PADDED_BYTES).encode())
+    except (OSError, HostError) as error:
+        print(error, flush=True)
+
+
 def serve() -> None:
-    """Tells this host's state to whoever connects over the link, and reads nothing from them."""
-    config = system.load(CONFIG)
+    """Set up the link, and tell this host's state to whoever connects over it. Nothing is read from them.
+
+    It ends when a port changes, and systemd starts it again.
+    """
+    config = _require_configuration()
+    _await_owner(config)
+    indexes = {name: index for index, name in socket.if_nameindex()}
     _configure(config)
     _fence(list(config["addresses"]))
-    listeners = [
-        socket.create_server((address.partition("/")[0], STATE_PORT)) for address in config["addresses"].values()
-    ]
+    listeners = [socket.create_server((_bare(address), STATE_PORT)) for address in config["addresses"].values()]
     while True:
-        for listener in select.select(listeners, [], [])[0]:
-            try:
-                with listener.accept()[0] as connection:
-                    connection.settimeout(1)
-                    text = json.dumps({**members.own_state(), "host": config["host"], "mtu": config["mtu"]})
-                    connection.sendall(text.ljust(PADDED_BYTES).encode())
-            except (OSError, HostError) as error:
-                print(error, flush=True)
+        for listener in select.select(listeners, [], [], WATCH_SECONDS)[0]:
+            _tell(listener, config)
+        _require_unchanged(config, indexes)
 
 
 def engine_settings() -> tuple[dict[str, str], list[str]]:
-    """The environment and Docker's options that keep the ranks' traffic on the link."""
-    names, present = list(system.load(CONFIG)["addresses"]), interfaces()
-    adapters = [adapter for name in names for adapter in present.get(name, {}).get("rdma", [])]
+    """Return the environment and Docker's options that keep the ranks' traffic on the link."""
+    names, present = list(_require_configuration()["addresses"]), interfaces()
+    adapters = [adapter for name in names if name in present for adapter in present[name]["rdma"]]
     env = {f"{library}_SOCKET_IFNAME": names[0] for library in ("NCCL", "GLOO", "TP")}
     env |= {"UCX_NET_DEVICES": names[0], "OMPI_MCA_btl_tcp_if_include": names[0]}
     if not adapters:
+        print(f"{', '.join(names)} has no RDMA device, so the ranks will talk by TCP, more slowly", flush=True)
         return env | {"NCCL_IB_DISABLE": "1"}, []
     env |= {"NCCL_IB_DISABLE": "0", "NCCL_IB_HCA": ",".join(adapters), "NCCL_IGNORE_CPU_AFFINITY": "1"}
     return env, ["--device", "/dev/infiniband", "--cap-add", "IPC_LOCK"]
 
 
-def _hear(name: str, address: str, mtu: int) -> Doc:
+def _why_silent(name: str, address: str, mtu: int) -> str:
+    try:
+        socket.create_connection((address, STATE_PORT), 3).close()
+    except OSError:
+        return (
+            f"{name} does not answer at {address} over the link. Check that the cable is in the same port of "
+            f"both, and journalctl -u {UNIT} on each."
+        )
+    return f"frames of {mtu} bytes do not get through from {name}. Lower sparkfleet_link.mtu on both."
+
+
+def _hear(name: str, address: str, mtu: int) -> tuple[str, int]:
+    """Return the name and the MTU of the host that answers at this address."""
     deadline = time.monotonic() + members.SILENCE_SECONDS
     while not (state := members.ask(address)):
         if time.monotonic() > deadline:
-            try:
-                socket.create_connection((address, STATE_PORT), 3).close()
-            except OSError:
-                raise HostError(
-                    f"{name} does not answer at {address} over the link. Check that the cable is in the same port of "
-                    f"both, and journalctl -u {UNIT} on each."
-                ) from None
-            raise HostError(f"frames of {mtu} bytes do not get through from {name}. Lower sparkfleet_link.mtu on both.")
+            raise HostError(_why_silent(name, address, mtu))
         time.sleep(members.POLL_SECONDS)
-    return state
+    return state["host"], state["mtu"]
 
 
-def prove(request: Doc, say: Say) -> Doc:
-    """`peers` has the other hosts' names and addresses."""
-    config, present = system.load(CONFIG), interfaces()
-    if not config:
-        raise HostError("the link is not set up. Run site.yml with no tags, or the role sparkfleet.kit.link.")
+def prove(request: LinkProofRequest, say: Say) -> JobResult:
+    """Check that the right peers answer over the link, in full-size frames."""
+    config, warnings = _require_configuration(), []
+    mtu = config["mtu"]
     for name, address in request["peers"].items():
         say(f"checking the link to {name}")
-        if (found := _hear(name, address, config["mtu"])["host"]) != name:
+        found, their_mtu = _hear(name, address, mtu)
+        if found != name:
             raise HostError(f"{address} is {found}, not {name}. Check the cables, or set sparkfleet_link.addresses.")
-    own = present.get(next(iter(config["addresses"])), {})
-    kind = "RDMA" if own.get("rdma") else "no RDMA, so the ranks will talk by TCP, more slowly"
-    figures = f"{own.get('speed') or '?'} Mbit/s, MTU {config['mtu']}, {kind}"
-    return {"changed": False, "notes": [f"its link to {', '.join(request['peers'])} works: {figures}"]}
+        if their_mtu != mtu:
+            warnings.append(f"its link has MTU {mtu}, and {name}'s has {their_mtu}. Set sparkfleet_link.mtu on both.")
+    port = interfaces().get(next(iter(config["addresses"])))
+    speed = port["speed"] if port else ""
+    kind = "RDMA" if port and port["rdma"] else "no RDMA, so the ranks will talk by TCP, more slowly"
+    note = f"its link to {', '.join(request['peers'])} works: {speed or '?'} Mbit/s, MTU {mtu}, {kind}"
+    return JobResult(changed=False, notes=[note], warnings=warnings)
