@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible._internal._datatag._tags import Origin
+from ansible._internal._templating._jinja_common import UndecryptableVaultError
+from ansible.errors import AnsibleError
 from ansible.inventory.manager import IGNORED, InventoryManager
-from ansible.parsing.vault import VaultHelper, VaultLib
+from ansible.parsing.vault import AnsibleVaultError, VaultHelper, VaultLib
 from ansible.plugins.inventory.ini import InventoryModule as AnsibleIni
 
 from ..module_utils.contract.words import FreeForm
@@ -65,7 +68,42 @@ class Inventory:
 
 class IniWithoutByteOrderMark(AnsibleIni):
     def _parse(self, lines: list[str]) -> None:
-        super()._parse([line.removeprefix("\ufeff") for line in lines])
+        try:
+            super()._parse([line.removeprefix("\ufeff") for line in lines])
+        except AnsibleError as error:
+            error.obj = error.obj or self._origin  # its caller forgets the line
+            raise
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A place in a file, counted from 1. An INI file's has no column."""
+
+    file: str
+    line: int
+    column: int | None
+
+
+def spot_of(value: object) -> Spot | None:
+    """Say where a key or value was written, or what the `obj` of an error points at."""
+    origin = value if isinstance(value, Origin) else Origin.get_tag(value)
+    return Spot(origin.path, origin.line_num, origin.col_num) if origin and origin.path and origin.line_num else None
+
+
+def file_bytes(path: str, loader: Loader) -> bytes:
+    """Read a file, and decrypt it if it is in the vault."""
+    return bytes(loader._get_file_contents(path)[0])
+
+
+def parse_yaml_inventory(inventory: Any, loader: Loader, path: str) -> None:
+    """Read a file with Ansible's YAML inventory plugin, whatever its name."""
+    from ansible.plugins.loader import inventory_loader
+
+    inventory_loader.get("ansible.builtin.yaml").parse(inventory, loader, path)
+
+
+def is_vault_error(error: BaseException) -> bool:
+    return isinstance(error, AnsibleVaultError | UndecryptableVaultError)
 
 
 def default_sources() -> list[str]:
@@ -133,7 +171,6 @@ def remove_remote_folder(action: Any) -> None:
 
 def task_trouble(task: FreeForm, beside: Task) -> str:
     """Say why Ansible could not load a task, such as an unknown module, in the play of the task `beside`."""
-    from ansible.errors import AnsibleError
     from ansible.parsing.mod_args import ModuleArgsParser
 
     try:

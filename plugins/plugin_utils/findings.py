@@ -47,7 +47,7 @@ class Findings:
             raise BadInput(self.text().replace("error: ", "", 1))
 
     def text(self) -> str:
-        """Errors last, where the eye lands. A mistake in a group's variables stands once, with its hosts."""
+        """Write the findings, with errors last, where the eye lands. A mistake stands once, with all its hosts."""
         grouped: dict[tuple[str, str | None, str], dict[str | None, None]] = {}
         for item in sorted(self.items, key=lambda item: item.level == "error"):
             grouped.setdefault((item.level, item.model, item.message), {})[item.host] = None
@@ -60,7 +60,7 @@ class Findings:
 
 
 def nearest(word: str, known: Iterable[str], otherwise: str = "See docs/variables.md.") -> str:
-    """The end of a message about an unknown name."""
+    """Write the end of a message about an unknown name: the closest known one, or all of them."""
     names = sorted(known)
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {close[0]}?"

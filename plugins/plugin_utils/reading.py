@@ -1,5 +1,7 @@
 """Reads users' files and values within limits, so that a wrong file gets a message and not a hang."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
@@ -31,6 +33,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def client_key() -> str:
+    """Return the API key with which this machine asks an endpoint."""
     key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not re.fullmatch(r"[ -~]*", key):
         raise BadInput("OPENAI_API_KEY must be one line of ASCII.")
@@ -38,7 +41,7 @@ def client_key() -> str:
 
 
 def check_shape(value: Any, what: str) -> None:
-    """Aliases can make a small file huge or endless, so this counts values as they unfold."""
+    """Refuse a value that is too deep or too large. Aliases can make a small file huge, so it counts them unfolded."""
     pending, count = [(value, 0)], 0
     while pending:
         item, depth = pending.pop()
@@ -49,7 +52,29 @@ def check_shape(value: Any, what: str) -> None:
             pending += [(child, depth + 1) for child in (item.values() if isinstance(item, dict) else item)]
 
 
-def parse_yaml(text: str, what: str) -> Any:
+def _loader_for(empty: object) -> type:
+    """Make a loader that gives `empty` where a value is left out, and None only where null is written."""
+
+    class Loader(_LOADER):  # type: ignore[misc, valid-type]
+        pass
+
+    Loader.add_constructor("tag:yaml.org,2002:null", lambda _, node: None if node.value else empty)
+    return Loader
+
+
+def keys_left_empty(content: bytes) -> set[tuple[int, int]]:
+    """Find the line and column, from 1, of each key in a YAML file that has nothing after its colon."""
+    found = set()
+    # JSON that is not also YAML has no such keys.
+    with contextlib.suppress(yaml.YAMLError):
+        for key, value in itertools.pairwise(yaml.parse(content, Loader=_LOADER)):
+            if isinstance(value, yaml.ScalarEvent) and not (value.value or value.style or value.tag):
+                found.add((key.start_mark.line + 1, key.start_mark.column + 1))
+    return found
+
+
+def parse_yaml(text: str, what: str, empty: object = None) -> Any:
+    """Parse one document. `empty` stands for each value that is left out."""
     try:
         depth = 0
         # By events first: building a very deep document overflows the parser's stack.
@@ -57,7 +82,7 @@ def parse_yaml(text: str, what: str) -> Any:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise BadInput(f"{what} nests deeper than {MAX_DEPTH} levels.")
-        document = yaml.load(text, Loader=_LOADER)
+        document = yaml.load(text, Loader=_LOADER if empty is None else _loader_for(empty))
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{what} is not valid YAML{line}: {error.problem}.") from None

@@ -84,7 +84,7 @@ def recipes(options: argparse.Namespace) -> int:
             print(printable(f"warning: {name} is left out: {error}"), file=sys.stderr)
             continue
         keys = {"engine", "model", "size", "nodes", "description", "source", "min_version"}
-        found[name] = {**recipe.model_dump(include=keys), "own": name in catalog.own, "fit": fits}
+        found[name] = {**recipe.model_dump(include=keys), "own": catalog.is_users(name), "fit": fits}
     rows = [
         [
             name + " (yours)" * each["own"],

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from ..findings import BadInput, Findings, nearest
-from ..planning.variables import source_files
+from ..planning.sources import source_files
 from ..reading import read_text
 from ..tables import printable
 from . import editing, inventory, playbooks

@@ -15,6 +15,10 @@ _WORDS = {"true": True, "false": False}
 MAX_BYTES = 100_000
 
 
+class BrokenJson(BadInput):
+    """A flag's JSON cannot be parsed. Unlike the other errors here, its text is a sentence of its own."""
+
+
 def _number(value: Any) -> int | float:
     try:
         number = math.nan if isinstance(value, bool) else float(value)
@@ -39,12 +43,18 @@ def _value(engine: Engine, flag: str, keys: list[str], value: Any) -> Any:
         return _number(value)
     # Other flags' text goes to the engine as it is, even if it looks like JSON.
     if isinstance(value, str) and re.fullmatch(engine.json_flags, flag) and re.search(r"[{}\":]", value):
-        return parse_json(value)
+        try:
+            return parse_json(value)
+        except BadInput as error:
+            raise BrokenJson(error) from None
     return value
 
 
 def normalise(engine: Engine, name: str, value: Any) -> tuple[str, list[str], Any]:
-    """The long flag, the keys inside its JSON if the name is dotted, and the value."""
+    """Return the long flag, the keys inside its JSON if the name is dotted, and the value.
+
+    The text of a BadInput goes on from the flag's name.
+    """
     flag, *keys = name.strip().lstrip("-").split(".")
     flag = flag.replace("_", "-")
     flag = engine.short_flags.get(flag, flag)
@@ -65,7 +75,7 @@ def normalise(engine: Engine, name: str, value: Any) -> tuple[str, list[str], An
 
 
 def with_key(document: Any, keys: list[str], value: Any) -> Any:
-    """A copy of the JSON with one key changed, or removed by None."""
+    """Copy the JSON with one key changed, or removed by None."""
     if not keys:
         return value
     current = document if isinstance(document, dict) else {}
@@ -74,6 +84,7 @@ def with_key(document: Any, keys: list[str], value: Any) -> Any:
 
 
 def as_text(value: Any) -> bool | list[str]:
+    """Write a value as the words that follow its flag. A switch has none, and stays true or false."""
     if isinstance(value, bool):
         return value
     try:

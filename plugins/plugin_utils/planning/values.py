@@ -13,8 +13,27 @@ class Vaulted(str):
     """Text that came out of Ansible Vault."""
 
 
+class LeftEmpty(str):
+    """The value of a key with nothing after its colon. It counts as null, but may be an oversight."""
+
+
+LEFT_EMPTY = LeftEmpty()
+# The sections of an entry in which null removes what a lower layer set.
+REMOVABLE = ("args", "env")
+# What `sparkfleet import` writes where it cannot know a value.
+PLACEHOLDER = "CHANGE-ME"
+
+
+def has_placeholder(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(has_placeholder, [*value, *value.values()]))
+    if isinstance(value, list):
+        return any(map(has_placeholder, value))
+    return isinstance(value, str) and PLACEHOLDER in value
+
+
 def unpacked(value: Any) -> Any:
-    """An INI file or -e gives a mapping or a list as JSON text."""
+    """Parse a mapping or a list that is JSON text, as an INI file or -e gives it."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return parse_json(value)

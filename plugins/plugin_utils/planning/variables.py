@@ -1,22 +1,30 @@
 """The boundary with Ansible: a host's sparkfleet variables, templated and as plain Python values."""
 
 import difflib
+import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.template import Templar
 
-from ..ansible_private import Inventory, decrypted_files, is_from_vault, is_ignored
+from ...module_utils.contract.words import FreeForm
+from ..ansible_private import Inventory, Loader, decrypted_files, file_bytes, is_from_vault, spot_of
 from ..findings import BadInput, Findings
-from ..reading import MAX_DEPTH
+from ..reading import MAX_DEPTH, keys_left_empty
+from . import sources
 from .folder import fleet_folder
 from .place import PLACE, Place
-from .schema import PREFIX, Settings, Vaulted
+from .schema import PREFIX, Settings
+from .values import LEFT_EMPTY, PLACEHOLDER, REMOVABLE, Vaulted, has_placeholder
 
 KNOWN = [PREFIX + name for name in Settings.model_fields]
+# The variables that hold models' entries.
+_OF_ENTRIES = ("models", "overrides")
+# The groups that give a host a duty. The last has a prefix, since older inventories may have their own `monitors`.
+_GROUPS = {"gateway": "gateways", "cache": "caches", "monitor": "sparkfleet_monitors"}
 
 
 def _texts(value: Any, depth: int = 0) -> list[str]:
@@ -29,27 +37,52 @@ def _texts(value: Any, depth: int = 0) -> list[str]:
         return []  # it cannot be decrypted, so no value was made from it
 
 
-def _vault_texts(variables: Mapping[str, Any], loader: Any) -> set[str]:
-    """Ansible marks neither the values in a wholly encrypted file, nor text that a template makes from a secret."""
+def _vault_texts(variables: Mapping[str, Any], loader: Loader) -> set[str]:
+    """Gather the texts in the vault. Ansible marks neither a wholly encrypted file's, nor what a template makes."""
     return set(_texts([*decrypted_files(loader), *(value for value in variables.values() if is_from_vault(value))]))
 
 
-def _mark_secrets(found: dict[str, Any], variables: Mapping[str, Any], loader: Any) -> None:
-    """In the models' environments, which are shown unless they are secret."""
-    layers = [found.get(name) for name in ("models", "overrides")]
-    entries = [entry for layer in layers if isinstance(layer, dict) for entry in layer.values()]
-    environments = [each["env"] for each in entries if isinstance(each, dict) and isinstance(each.get("env"), dict)]
+def _sections(entries: Any, section: str) -> Iterator[tuple[Any, FreeForm]]:
+    """Yield each entry's name and its `args` or `env`. What is not a mapping is left to the schema."""
+    for name, entry in entries.items() if isinstance(entries, dict) else ():
+        if isinstance(entry, dict) and isinstance(entry.get(section), dict):
+            yield name, entry[section]
+
+
+def _is_secret(value: object, secrets: set[str]) -> bool:
+    # A short text is part of too many others to mean anything.
+    return isinstance(value, str) and (value in secrets or any(len(each) > 5 and each in value for each in secrets))
+
+
+def _mark_secrets(found: FreeForm, variables: Mapping[str, Any], loader: Loader) -> None:
+    """Mark what came from the vault in the models' environments, which are shown unless they are secret."""
+    environments = [env for name in _OF_ENTRIES for _, env in _sections(found.get(name), "env")]
     secrets = _vault_texts(variables, loader) if environments else set()
     for env in environments:
-        for name, value in env.items():
-            # A short text is part of too many others to mean anything.
-            if isinstance(value, str) and (
-                value in secrets or any(len(each) > 5 and each in value for each in secrets)
-            ):
-                env[name] = Vaulted(value)
+        env.update({name: Vaulted(value) for name, value in env.items() if _is_secret(value, secrets)})
+
+
+@functools.cache
+def _empty_keys(file: str, loader: Loader) -> set[tuple[int, int]]:
+    return keys_left_empty(file_bytes(file, loader))
+
+
+def _is_left_empty(key: object, loader: Loader) -> bool:
+    """Say whether nothing follows this key in its file. Ansible gives None for that as for `null`."""
+    spot = spot_of(key)
+    return bool(spot and spot.column and (spot.line, spot.column) in _empty_keys(spot.file, loader))
+
+
+def _mark_left_empty(entries: Any, templated: Any, loader: Loader) -> None:
+    """Put LEFT_EMPTY into the plain entries. Only the keys of Ansible's own, `templated`, know their file."""
+    for section in REMOVABLE:
+        for name, settings in _sections(templated, section):
+            empty = [key for key, value in settings.items() if value is None and _is_left_empty(key, loader)]
+            entries[str(plain(name))][section].update({str(plain(key)): LEFT_EMPTY for key in empty})
 
 
 def plain(value: Any, depth: int = 0) -> Any:
+    """Copy a value of Ansible's into Python's own types."""
     if depth > MAX_DEPTH:
         raise BadInput(f"it nests deeper than {MAX_DEPTH} levels")
     if value is None or isinstance(value, bool):
@@ -65,42 +98,13 @@ def plain(value: Any, depth: int = 0) -> Any:
     return Vaulted(text) if is_from_vault(value) else text
 
 
-def _why(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    if "vault" in text.lower():
-        return "it is in Ansible Vault. Give the password with --ask-vault-pass or --vault-password-file"
-    return text[:300].rstrip(".")
+def locate(inventory: Inventory, named: list[str], findings: Findings) -> Path:
+    """Find the fleet folder of an inventory that Ansible has read from the `named` sources, and check their files."""
+    sources.check(inventory, named, findings)
+    return fleet_folder(named, [file for file in inventory.host_files() if os.path.isfile(file)])
 
 
-def source_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    seen = [each for each in sorted(path.iterdir()) if not is_ignored(each.name)]
-    return [file for each in seen for file in source_files(each)]
-
-
-def _check_sources(sources: list[str], parsed: list[str], findings: Findings) -> None:
-    """Ansible only warns of a file that it cannot read. Going on without it would remove the models that it lists."""
-    done = {os.path.realpath(each) for each in parsed if each}
-    for source in [Path(each) for each in sources if "," not in each]:
-        for file in source_files(source):
-            if file.parent == source / "recipes":
-                findings.error(f"Ansible reads {file} as an inventory. Rename the folder to .recipes.")
-            elif os.path.realpath(file) not in done:
-                findings.error(
-                    f"Ansible could not read the inventory {file}, as its warnings say. Correct or remove it."
-                )
-
-
-def locate(inventory: Inventory, sources: list[str], findings: Findings) -> Path:
-    """The fleet folder of an inventory that Ansible has read."""
-    files = inventory.host_files()
-    if files:
-        _check_sources(sources, inventory.parsed_files(), findings)
-    return fleet_folder(sources, [file for file in files if os.path.isfile(file)])
-
-
-def _place(variables: Mapping[str, Any], templar: Any) -> Place:
+def _place(variables: Mapping[str, Any], templar: Templar) -> Place:
     def first(*names: str) -> str:
         try:
             return next((str(plain(templar.template(variables[name]))) for name in names if variables.get(name)), "")
@@ -108,23 +112,46 @@ def _place(variables: Mapping[str, Any], templar: Any) -> Place:
             return ""  # Ansible says why when it connects
 
     groups = variables.get("groups", {})
-    # With a prefix, since inventories from before it had a meaning may have a group called monitors.
-    gateways, caches, monitors = (plain(groups.get(name, [])) for name in ("gateways", "caches", "sparkfleet_monitors"))
+    gateways, caches, monitors = (plain(groups.get(name, [])) for name in _GROUPS.values())
     address, port = first("ansible_host", "ansible_ssh_host"), first("ansible_port", "ansible_ssh_port")
     is_local, is_alone = first("ansible_connection").endswith("local"), len(groups.get("all", [])) == 1
     return Place(gateways, address, port, caches, is_local, monitors, is_alone)
 
 
-def collect(variables: Mapping[str, Any], loader: Any, findings: Findings) -> dict[str, Any]:
-    """By name without the prefix, and under PLACE what Ansible itself knows of the host."""
+def _check_groups(variables: Mapping[str, Any], findings: Findings) -> None:
+    """Warn of a host's group that is nearly one with a duty, unless the inventory has that one too."""
+    for name in variables.get("group_names", []):
+        duty = name.lower().removeprefix(PREFIX).removesuffix("s")
+        if duty in _GROUPS and _GROUPS[duty] not in variables["groups"]:
+            findings.warn(
+                f"the group {name} means nothing to sparkfleet. For a {duty}, rename it to {_GROUPS[duty]}; "
+                f"if it is for something else, add an empty group {_GROUPS[duty]}."
+            )
+
+
+def _value(name: str, given: Any, templar: Templar, loader: Loader) -> Any:
+    templated = templar.template(given)
+    value = plain(templated)
+    if name in _OF_ENTRIES:
+        _mark_left_empty(value, templated, loader)
+    return value
+
+
+def collect(variables: Mapping[str, Any], loader: Loader, findings: Findings) -> FreeForm:
+    """Gather a host's variables by name without the prefix, and under PLACE what Ansible itself knows of the host."""
     templar = Templar(loader=loader, variables=variables)
-    found: dict[str, Any] = {PLACE: _place(variables, templar)}
+    found: FreeForm = {PLACE: _place(variables, templar)}
+    _check_groups(variables, findings)
     for name in variables:
         if name.startswith(PREFIX):
+            short = name.removeprefix(PREFIX)
             try:
-                found[name.removeprefix(PREFIX)] = plain(templar.template(variables[name]))
+                found[short] = _value(short, variables[name], templar, loader)
             except (AnsibleError, BadInput, RecursionError) as error:
-                findings.error(f"{name} cannot be read: {_why(error)}.")
+                findings.error(f"{name} cannot be read: {sources.reason(error)}.")
+            # An entry's are found once its layers are merged, since an override can fill one in.
+            if short not in _OF_ENTRIES and has_placeholder(found.get(short)):
+                findings.error(f"{name} still has {PLACEHOLDER} in it. Put the real value in its place.")
         elif name.lower().startswith("sp") and (close := difflib.get_close_matches(name.lower(), KNOWN, 1, 0.9)):
             findings.error(f"{name} is not a sparkfleet variable. Did you mean {close[0]}?")
     _mark_secrets(found, variables, loader)
