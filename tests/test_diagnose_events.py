@@ -171,6 +171,7 @@ def test_a_warning_is_the_root_only_of_the_failure_that_it_leads_to(warning, fai
         logged(traceback("ImportError: optional")) + logged("Loading weights took 3 seconds", level="INFO"),
         "Exception ignored in: <function A.__del__>\n" + traceback("AttributeError: no b"),
         logged("Could not read a tuning file"),
+        logged("No fast kernels: libx.so.1: cannot open shared object file"),
     ],
 )
 def test_an_error_that_the_engine_outlived_is_no_cause(outlived):
@@ -187,6 +188,7 @@ def test_a_bad_request_counts_until_another_is_answered():
     log = START + READY + logged(traceback("ValueError: a bad request"), "APIServer pid=1")
     assert diagnose(log).cause == "ValueError: a bad request"
     assert diagnose(log + SERVED) == NO_ERROR
+    assert diagnose(log + SERVED.replace("200 OK", "400 Bad Request") + KILLED).line == KILLED.strip()
     assert diagnose(log + DEAD + SERVED).cause == "ValueError: a bad request"
 
 

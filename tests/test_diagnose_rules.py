@@ -71,6 +71,9 @@ ImportError: /x/a.so: undefined symbol: _Z1a => do not match each other
 ImportError: libcudart.so.12: cannot open shared object file => needs libcudart.so.12
 RuntimeError: Failed to import from vllm._C => compiled kernels
 llama_model_load: error loading model: unknown model architecture: 'new' => newer image
+error loading model: unknown model architecture: 'clip' => image projector
+DistNetworkError: The server socket has failed to listen on port 9: address already in use => ranks meet
+OSError: [Errno 28] No space left on device => /dev/shm => open_shared_memory
 ValueError: Unknown quantization method: new. Must be one of [] => quantization new
 ValueError: Following weights were not initialized from checkpoint: {'visual.a.bias'} => language-model-only
 ValueError: Tokenizer class TokenizersBackend does not exist => Transformers 5

@@ -133,15 +133,19 @@ rules:
     cause: The GPU ran out of memory.
     advice: >-
       If another process, or one just stopped, still holds memory, wait or stop it. Otherwise lower the context
-      (max-model-len, ctx-size or OLLAMA_CONTEXT_LENGTH) or the batch, or choose a smaller quantization.
+      (max-model-len, ctx-size or OLLAMA_CONTEXT_LENGTH) or the batch (max-num-seqs), or choose a smaller quantization.
   - match: 'ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate|unable to allocate CPU\w* buffer|ggml_aligned_malloc: insufficient memory|DefaultCPUAllocator: .{0,30}(allocate|not enough) memory'
     cause: The engine asked for more memory than the host has.
     advice: >-
       If it was starting, lower the context length, free some memory, or choose a smaller quantization. If it was
       answering, the request was too large for it, such as an image with many pixels.
   - match: 'Error while (creating|attaching to) shared memory segment|failed to extend /dev/shm|Insufficient space in /dev/shm'
-    cause: The engine's processes could not share memory through /dev/shm.
-    advice: See that the container's /dev/shm has room (--shm-size or --ipc=host), and that all its ranks see the same one.
+    cause: &no-shm The engine's processes could not share memory through /dev/shm.
+    advice: &shm See that the container's /dev/shm has room (--shm-size or --ipc=host), and that all its ranks see the same one.
+  - match: 'No space left on device'
+    inside: 'shared_memory|multiprocessing/synchronize'
+    cause: *no-shm
+    advice: *shm
 
   # Compiling kernels
   - match: 'FAILED: \[code=(137|-9)\]|Killed signal terminated program|died due to signal 9'
@@ -232,6 +236,9 @@ rules:
   - match: 'Failed to import from vllm\._C'
     cause: vLLM could not load its compiled kernels.
     advice: Use another image, built for this GPU and its driver.
+  - match: "unknown model architecture: 'clip'|CLIP cannot be used as main model"
+    cause: The file that was given as the model is an image projector.
+    advice: Name the language model's GGUF file as the model, and this one in mmproj.
   - match: 'Model architectures .{0,200} are not supported|does not recognize this architecture|unknown model architecture|unsupported model architecture|has no vLLM implementation|unknown pre-tokenizer type|unknown projector type|requires a newer version of Ollama'
     cause: The engine in this image does not know the model's architecture.
     advice: Use a newer image (`sparkfleet upgrade`). If the newest fails too, the engine does not support this model.
@@ -305,6 +312,9 @@ rules:
     advice: *link
 
   # The host
+  - match: 'server socket has failed to listen.{0,300}(EADDRINUSE|[Aa]ddress already in use)'
+    cause: Another process holds the port on which the engine's ranks meet, which is not the one that it serves on.
+    advice: Stop any leftover engine (`sparkfleet doctor` names it), and start servers one after another.
   - match: '(?i)address already in use|couldn.t bind HTTP server socket|port is already allocated|could not start: port \d+ is held'
     cause: Another process holds the port.
     advice: Stop that process (`sparkfleet doctor` names it), or set another port.
@@ -353,6 +363,7 @@ rules:
   - match: 'default chat template is no longer allowed'
     cause: The model has no chat template.
     advice: Choose its instruction-tuned version, or set chat-template in args.
+    counts: always
   - match: 'Error in extracting tool call from response'
     cause: The tool parser could not read the model's tool call.
     advice: Check tool-call-parser; Qwen3-Coder, 3.5 and 3.6 need qwen3_coder or qwen3_xml.

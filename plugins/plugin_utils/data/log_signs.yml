@@ -13,6 +13,7 @@ start:
 progress:
   - '^(Resolved architecture|Initializing a V\d LLM engine|Starting to load model|Loading weights took)'
   - '^(Model loading took|GPU KV cache size|Graph capturing finished|init engine \(profile)'
+  - '^(Using max model len|Chunked prefill is enabled|Available KV cache memory|torch\.compile t(akes|ook))'
   - '^(llm_)?load_tensors: (loading model tensors|offloaded \d)'
   - '^llama_context: constructing'
 ready:
@@ -20,9 +21,9 @@ ready:
   - '(?<!HTTP )server is listening on'
   - '^(main|srv +\w+): model loaded'
   - '(llama runner|llama-server) started in'
-# A request for tokens or embeddings was answered.
+# A request for tokens or embeddings was answered, or refused as the client's mistake.
 served:
-  - '"POST /\S+ HTTP/[\d.]+" 200'
+  - '"POST /\S+ HTTP/[\d.]+" (200|400|422)'
   - 'request: POST /\S+ \S+ 200|status=200 method="POST"'
   - '\| 200 \|[^|]*\|[^|]*\| POST +"/(api/(chat|generate|embed)|v1/)'
 
@@ -63,7 +64,7 @@ echo:
   - 'Error executing method|Exception in (worker|ASGI application)|AsyncLLM output_handler failed'
   - '^Dumping (input data|scheduler)|^Error in chat completion stream generator|^Error in preprocessing prompt'
   - '^(RuntimeError: cancelled|EOFError$|BrokenPipeError|(\w+\.)*ChildFailedError)'
-  - 'Connection closed by peer|Connection reset by peer|worker died|pid \d+ died, exit code'
+  - 'worker died|pid \d+ died, exit code'
   - 'ExceptionGroup: |^Engine background task failed'
   - 'exiting due to|failed to load (the )?(draft |multimodal )?model(,? .[^ ]*$|$| from )|(exception|error) loading model$'
   - 'failed to create (context|llama_context)|unable to load model|Failed to load model from file'
@@ -78,6 +79,7 @@ vague:
   - '(process has terminated|no longer running|(runner|llama-server) terminated)"?(:| error=)? ?"?(exit status|signal: abort|-?\d|%!w|$)'
   - 'msg="Load failed" .{0,400}(EOF|model failed to load)'
   - 'exited with (status|code) \d+|Main process exited'
+  - 'Connection (closed|reset) by peer'
   - '^FAILED: |Failed to load CLIP model|llama_model_loader: failed to load model|Exception caught at file|Auto-detected mode as .legacy.$'
 
 # A signal ended the process.

@@ -98,8 +98,7 @@ class Event:
         if self.is_ignored or self.first.level in (Level.INFO, Level.WARNING) or signs.harmless.search(message):
             return Weight.NOTE
         if self.known:
-            is_failure = self.is_exception or self.known.rule.counts is Counts.AS_FAILURE
-            return Weight.FAILURE if is_failure else Weight.NOTE
+            return self._weigh_known(self.known)
         for pattern, weight in (
             (signs.crash, Weight.CRASH),
             (signs.vague, Weight.VAGUE),
@@ -114,6 +113,14 @@ class Event:
         if self.first.level is Level.ERROR or signs.complaint.search(message):
             return Weight.COMPLAINT
         return Weight.NOTE
+
+    def _weigh_known(self, known: Known) -> Weight:
+        if self.is_exception:
+            return Weight.FAILURE
+        if known.rule.counts is not Counts.AS_FAILURE:
+            return Weight.NOTE
+        # vLLM gives up with an exception, so an error that it only logs has not stopped it.
+        return Weight.COMPLAINT if self.first.origin else Weight.FAILURE
 
 
 @dataclass
