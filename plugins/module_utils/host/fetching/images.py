@@ -2,154 +2,187 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import os
-import subprocess
+import re
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 
+from ... import disk
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
-from ...contract.units import size
+from ...contract.fetching import CANNOT_CHECK, FetchRequest, GpuProbe, ImageSource, RehearseRequest
+from ...contract.jobs import JobRequest, JobResult
+from ...contract.release import Image, Release
 from ...contract.words import Say
-from ..base import containers, system
-from . import blobs, cache
+from ...download import blobs
+from ...download.image import DELETED, login_for
+from ...download.sources import Reporter, Source, nearest_peer
+from ..base import containers, image_store, system
+from . import cache, pulling
 
 # Layers unpack to about twice their size, and Docker holds the packed ones meanwhile.
 UNPACKED = 3
-# The exit status of an argument check that cannot run in this image.
-CANNOT_CHECK = 77
+# Checking and unpacking a large layer is silent for so many times longer than a download may be.
+UNPACKING_PATIENCE = 5
+TRIAL_SECONDS = 600
+# Exit statuses of a trial that are not the engine's own.
+_TIMED_OUT, _DOCKER_FAILED, _NO_SUCH_PROGRAM = 124, 125, (126, 127)
 
 
 def receipt(digest: str) -> Path:
-    """Marks an image as fetched by sparkfleet, and so as one that it may remove."""
+    """Name the file that marks an image as pulled by sparkfleet, which may so remove it. It holds the reference."""
     return paths.STATE / "images" / digest.removeprefix("sha256:")
 
 
-def _follow(command: list[str], root: str, stall_seconds: float, name: str, say: Say) -> str:
-    """Run a pull, and return its error. Docker prints no bytes here, so the disk tells whether it moves."""
-    with tempfile.TemporaryDirectory(dir=paths.RUN) as folder, open(f"{folder}/log", "w") as log:
-        pull = subprocess.Popen(command, stdout=log, stderr=log)
-        at_start, seen, moved_at = system.free_bytes(root), None, time.monotonic()
-        while True:
-            try:
-                return (system.read(log.name).splitlines() or ["failed"])[-1] if pull.wait(1) else ""
-            except subprocess.TimeoutExpired:
-                text, written = system.read(log.name), max(at_start - system.free_bytes(root), 0) >> 20 << 20
-            if (text, written) != seen:
-                seen, moved_at = (text, written), time.monotonic()
-            elif time.monotonic() - moved_at > stall_seconds:
-                pull.kill()
-                pull.wait()
-                return f"no progress for {stall_seconds:g} s"
-            layers = f"{text.count('Pull complete')} of {text.count('Pulling fs layer')} new layers"
-            say(f"{name}: {layers}, {size(written)} written")
+def _pull(repository: str, image: Image, login: dict[str, str], request: FetchRequest, say: Say) -> None:
+    pulling.pull(repository, image, login, request["stall_seconds"] * UNPACKING_PATIENCE, say)
+    reference = f"{repository}@{image['digest']}"
+    system.write(receipt(image["digest"]), reference)
+    system.run("docker", "tag", reference, containers.tag(image["digest"]))
 
 
-def _pull_from(source: Doc, image: Doc, request: Doc, root: str, say: Say) -> str:
-    with tempfile.TemporaryDirectory(dir=paths.RUN) as config:
-        options = []
-        if login := request["secrets"].get("logins", {}).get(source["registry"]):
-            server = "https://index.docker.io/v1/" if source["registry"] == "docker.io" else source["registry"]
-            auths = {server: {"auth": base64.b64encode(login.encode()).decode()}}
-            system.write(Path(config, "config.json"), json.dumps({"auths": auths}))
-            options = ["--config", config]
-        if source["ca"]:
-            system.write(Path("/etc/docker/certs.d", source["registry"], "sparkfleet.crt"), source["ca"], 0o644)
-        command = ["docker", *options, "pull", f"{source['repository']}@{image['digest']}"]
-        # Checking and unpacking a large layer is silent for longer than a download may be.
-        return _follow(command, root, request["stall_seconds"] * 5, image["name"], say)
+def _nearby(image: Image, request: FetchRequest) -> tuple[dict[str, Path | Source], list[str]]:
+    """Find the places short of a registry that may have an image, by name. Also say why others do not."""
+    name, bundle = image["digest"].removeprefix("sha256:"), request.get("bundle")
+    origins: dict[str, Path | Source] = {}
+    problems = []
+    if Path(request["data_dir"], "blobs", name).exists():
+        origins["the cache on this host"] = Path(request["data_dir"], "blobs")
+    if bundle and Path(bundle, "blobs", name).exists():
+        origins[f"the bundle {bundle}"] = Path(bundle, "blobs")
+    elif bundle and not origins:
+        problems.append(blobs.bundle_problem(bundle, name))
+    if not origins:
+        peers, unanswered = nearest_peer(request.get("peers", []))
+        origins.update({peer.name: peer for peer in peers})
+        problems += unanswered
+    return origins, problems
 
 
-def _pull_nearby(origin: Path | blobs.Source, image: Doc, request: Doc, root: str, say: Say) -> str:
-    try:
-        with cache.as_registry(origin, image["digest"]) as repository:
-            reference = f"{repository}@{image['digest']}"
-            failure = _follow(["docker", "pull", reference], root, request["stall_seconds"] * 5, image["name"], say)
-    except HostError as error:
-        return str(error)
-    if failure:
-        return f"{origin if isinstance(origin, Path) else origin.name}: {failure}"
-    _keep(reference, image["digest"])
-    return ""
+def _pull_from_registry(source: ImageSource, image: Image, request: FetchRequest, say: Say) -> None:
+    if source["ca"]:
+        system.write(Path("/etc/docker/certs.d", source["registry"], "sparkfleet.crt"), source["ca"], 0o644)
+    login = pulling.credentials(source["registry"], login_for(source, request))
+    _pull(source["repository"], image, login, request, say)
 
 
-def _keep(reference: str, digest: str) -> None:
-    system.write(receipt(digest), reference)
-    system.run("docker", "tag", reference, containers.tag(digest))
+def _pull_from_anywhere(image: Image, request: FetchRequest, reporter: Reporter) -> None:
+    origins, problems = _nearby(image, request)
+    what, advice = f"the image {image['name']}", ""
+    for name, origin in origins.items():
+        try:
+            with cache.as_registry(origin, image["digest"]) as repository:
+                _pull(repository, image, {}, request, reporter.say)
+            return reporter.fell_back(what, name, problems)
+        except HostError as error:
+            problems.append(f"{name} failed: {error}")
+    for source in request["sources"][image["digest"]]:
+        try:
+            _pull_from_registry(source, image, request, reporter.say)
+            return reporter.fell_back(what, source["registry"], problems)
+        except pulling.PullFailed as error:
+            problems.append(f"{source['registry']} failed: {error}")
+            if error.status == 404:
+                advice = DELETED
+    raise HostError(f"could not pull {image['name']}: {'; '.join(problems)}.{advice}")
 
 
-def _fetch(image: Doc, request: Doc, say: Say) -> None:
+def _fetch(image: Image, request: FetchRequest, reporter: Reporter) -> None:
     if not (info := containers.ask("/info")):
         raise HostError("Docker does not answer. Run site.yml with no tags, or the role sparkfleet.kit.docker.")
-    sources, digest, errors = request["sources"][image["digest"]], image["digest"], []
-    references = [f"{source['repository']}@{digest}" for source in sources]
-    for reference in references:
-        if containers.image(reference):
-            system.run("docker", "tag", reference, containers.tag(digest))
+    for source in request["sources"][image["digest"]]:
+        if containers.image(reference := f"{source['repository']}@{image['digest']}"):
+            system.run("docker", "tag", reference, containers.tag(image["digest"]))
             return
-    system.require_space(info["DockerRootDir"], image["size"] * UNPACKED, f"The image {image['name']}")
-    folders = [Path(place, "blobs") for place in (request["data_dir"], request.get("bundle")) if place]
-    near: list[Path | blobs.Source] = [each for each in folders if (each / digest.removeprefix("sha256:")).exists()]
-    for origin in near or blobs.nearest_peer(request.get("peers", [])):
-        if not (error := _pull_nearby(origin, image, request, info["DockerRootDir"], say)):
-            return
-        errors.append(error)
-    for source, reference in zip(sources, references, strict=True):
-        if error := _pull_from(source, image, request, info["DockerRootDir"], say):
-            errors.append(f"{source['registry']}: {error}")
-            continue
-        return _keep(reference, digest)
-    gone = any("not found" in error or "manifest unknown" in error for error in errors)
-    advice = " Registries delete old nightlies: `sparkfleet upgrade` pins the current one." if gone else ""
-    raise HostError(f"could not pull {image['name']}. {'; '.join(errors)}.{advice}")
+    disk.require_space(image_store.folder(info), image["size"] * UNPACKED, f"The image {image['name']}")
+    _pull_from_anywhere(image, request, reporter)
 
 
-def pull(request: Doc, say: Say) -> Doc:
-    changed = False
+def pull(request: FetchRequest, say: Say) -> JobResult:
+    """Give Docker every release's image: from this host, the bundle, the fleet's cache, or else a registry."""
+    changed, reporter = False, Reporter(say)
     for image in (release["image"] for release in request["releases"]):
         if not containers.image(containers.tag(image["digest"])):
-            _fetch(image, request, say)
+            _fetch(image, request, reporter)
             changed = True
-    return {"changed": changed}
+    return JobResult(changed=changed, warnings=reporter.warnings)
 
 
-def _try(release: Doc, argv: list[str]) -> tuple[int, str]:
+def _try(release: Release, argv: list[str]) -> tuple[int, str]:
+    """Run a command in the release's image, and return its exit status and output."""
     with tempfile.TemporaryDirectory(dir=paths.RUN) as scratch:
         try:
-            return system.attempt(*containers.trial_command(release, argv, Path(scratch)), timeout=600)
+            return system.attempt(*containers.trial_command(release, argv, Path(scratch)), timeout=TRIAL_SECONDS)
         finally:
+            # One that this leaves behind fails the next trial, with Docker's reason.
             if containers.ask("/containers/sparkfleet.trial/json"):
                 system.attempt("docker", "rm", "--force", "sparkfleet.trial")
 
 
-def rehearse(request: Doc, say: Say) -> Doc:
-    warnings = []
+def _last_line(status: int, output: str) -> str:
+    return output.rpartition("\n")[2].strip()[:300] or f"it exited with status {status}, and said nothing"
+
+
+def _failure(release: Release, error: str, status: int, output: str) -> JobResult:
+    """Word a failed trial. It counts against the release only if the image had its say."""
+    if status == _TIMED_OUT:
+        return JobResult(model=release["name"], error=f"a trial of the new image did not end in {TRIAL_SECONDS} s")
+    if status == _DOCKER_FAILED:
+        error = f"Docker could not start the new image: {' '.join(output.split())[-400:]}"
+    return JobResult(model=release["name"], error=error, log=output[-20000:], refused=status != _DOCKER_FAILED)
+
+
+def _try_gpu(release: Release, probe: GpuProbe | None, warnings: list[str]) -> JobResult | None:
+    """Check that the container has the GPU, and that the engine can use it. Returns the failure, if any."""
+    status, output = _try(release, ["nvidia-smi", "-L"])
+    if status:
+        error = f"its container does not see the GPU: {_last_line(status, output)}"
+        return JobResult(model=release["name"], error=error, log=output)
+    if not probe:
+        return None
+    status, output = _try(release, probe["argv"])
+    if status in _NO_SUCH_PROGRAM:
+        warnings.append(f"{release['name']}: NOT CHECKED whether the engine can use the GPU: {_last_line(status, output)}")
+    elif not re.search(probe["expect"], output):
+        said = " ".join(output.split())[-400:] or "nothing"
+        error = (
+            f"the engine in {release['image']['name']} finds no GPU, and would run on the CPU. Set image to a CUDA "
+            f"build that suits this host's driver. `{' '.join(probe['argv'])}` said: {said}"
+        )
+        return _failure(release, error, status, output)
+    return None
+
+
+def _try_arguments(release: Release, command: list[str], warnings: list[str]) -> JobResult | None:
+    """Run the dry parse. Returns the failure, if any."""
+    status, output = _try(release, command)
+    if status == CANNOT_CHECK or status in _NO_SUCH_PROGRAM:
+        warnings.append(
+            f"{release['name']}: its arguments were NOT CHECKED, so a wrong one shows only once the old server has "
+            f"stopped. The dry parse could not run in this image: {_last_line(status, output)}"
+        )
+    elif status:
+        return _failure(release, "the new image refused the arguments", status, output)
+    return None
+
+
+def rehearse(request: RehearseRequest, say: Say) -> JobResult:
+    """Try each release in its image while the old one serves: its GPU, and then its arguments."""
+    warnings: list[str] = []
     for release in request["releases"]:
-        name = release["name"]
-        say(f"{name}: the new image reads the arguments")
+        say(f"{release['name']}: the new image reads the arguments")
+        failure = None
         if release["devices"]:
-            status, output = _try(release, ["nvidia-smi", "-L"])
-            if status:
-                return {"model": name, "error": "its container does not see the GPU", "log": output}
-        status, output = _try(release, request["commands"][release["id"]])
-        if status in (CANNOT_CHECK, 126, 127):
-            warnings.append(f"{name}: this image cannot check arguments ahead of the start")
-        elif status:
-            return {
-                "model": name,
-                "error": "the new image refused the arguments",
-                "log": output[-20000:],
-                "refused": status not in (124, 125),
-            }
-    return {"changed": False, "notes": warnings}
+            failure = _try_gpu(release, request.get("gpu_probes", {}).get(release["id"]), warnings)
+        failure = failure or _try_arguments(release, request["commands"][release["id"]], warnings)
+        if failure:
+            failure["warnings"] = warnings
+            return failure
+    return JobResult(changed=False, warnings=warnings)
 
 
-def prove_gpu(_: Doc, say: Say) -> Doc:
+def prove_gpu(_: JobRequest, say: Say) -> JobResult:
     """Start a container with the GPU, from an image made of the host's own shell so that nothing is pulled."""
     say("starting a container with the GPU")
     name = "sparkfleet.local/gpu-probe"
@@ -161,7 +194,7 @@ def prove_gpu(_: Doc, say: Say) -> Doc:
         system.run("docker", "import", file.name, name)
     options = ["--rm", "--network", "none", "--device", "nvidia.com/gpu=all"]
     status, output = system.attempt("docker", "run", *options, name, "/bin/sh", "-c", "test -c /dev/nvidiactl")
-    system.attempt("docker", "rmi", name)
+    removal_status, why = system.attempt("docker", "rmi", name)
     if status:
         raise HostError(f"a container does not see the GPU: {output or 'it has no /dev/nvidiactl'}")
-    return {"changed": False}
+    return JobResult(changed=False, warnings=[f"the image {name} stays: {why}"] if removal_status else [])

@@ -3,88 +3,159 @@
 from __future__ import annotations
 
 import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ... import disk
 from ...contract import paths
-from ...contract.legacy import Doc
-from ...contract.release import all_weights
+from ...contract.fetching import Pinned, PruneRequest
+from ...contract.jobs import JobRequest, JobResult
+from ...contract.release import Release, all_weights
+from ...contract.state import Event
 from ...contract.units import size
 from ...contract.words import Say
-from ..base import containers, records, system
+from ..base import containers, image_store, records, system
 from ..fetching import cache, images
 from . import ollama, transaction
 
+REMOVAL_SECONDS = 600
 
-def _remove_image(digest: str) -> bool:
-    tag, receipt = containers.tag(digest), images.receipt(digest)
-    reference = system.read(receipt)
-    # Removing an image's last tag removes the image, which is not ours to do if the user pulled it.
-    if not reference and (containers.image(tag) or {}).get("RepoTags") == [tag]:
-        return False
-    if system.attempt("docker", "rmi", tag, timeout=600)[0]:
-        return False
-    if reference and not (containers.image(reference) or {}).get("RepoTags"):
-        system.attempt("docker", "rmi", reference, timeout=600)
+
+@dataclass
+class Swept:
+    # What is gone.
+    removed: list[str] = field(default_factory=list)
+    # What stays because it is the user's too.
+    notes: list[str] = field(default_factory=list)
+    # What should have gone, and did not.
+    warnings: list[str] = field(default_factory=list)
+
+
+def _drop_name(name: str) -> str:
+    """Take one name from an image, which goes with its last. Returns Docker's reason if it refuses."""
+    status, output = system.attempt("docker", "rmi", name, timeout=REMOVAL_SECONDS)
+    return (output or f"docker rmi exited with status {status}") if status else ""
+
+
+def _is_gone(image_id: str) -> bool:
+    listed = containers.ask("/images/json?all=1")
+    return listed is not None and image_id not in [each["Id"] for each in listed]
+
+
+def _remove_image(digest: str, swept: Swept) -> None:
+    """Drop the names that sparkfleet gave an image, and see whether the image went with them."""
+    title, tag, receipt = f"image {digest[:19]}", containers.tag(digest), images.receipt(digest)
+    if not (found := containers.image(tag)):
+        return swept.warnings.append(f"{title} stays: Docker lists it, and does not describe it")
+    reference, others = system.read(receipt), [name for name in found["RepoTags"] if name != tag]
+    if not reference and not others:
+        # The user pulled it by its digest, and it could go with its last tag.
+        return swept.notes.append(f"{title} stays: sparkfleet did not pull it")
+    # The containerd store lists references by digest among the tags, and drops a repository's tags with them.
+    their_tags = [name for name in others if "@" not in name]
+    shares_repository = any(name.rpartition(":")[0] == _repository(reference) for name in their_tags)
+    is_ours = reference and not shares_repository and containers.image(reference)
+    # The tag goes last, so that a later prune finds an image that this one could not remove.
+    for name in [reference, tag] if is_ours else [tag]:
+        if refusal := _drop_name(name):
+            return swept.warnings.append(f"{title} stays: {refusal}")
     receipt.unlink(missing_ok=True)
-    return True
+    if _is_gone(found["Id"]):
+        return swept.removed.append(title)
+    left = containers.image(found["Id"]) or {}
+    if names := left.get("RepoTags") or left.get("RepoDigests"):
+        return swept.notes.append(f"{title} stays: it also has the name {names[0]}")
+    return swept.warnings.append(f"{title} may still be there: see `docker images --all`")
 
 
-def _sweep(kept: list[Doc], data_dirs: set[str], pinned: Doc | None = None) -> list[str]:
-    """On the fleet's cache, what the lock file has `pinned` stays too."""
+def _repository(reference: str) -> str:
+    """Return a reference's repository as Docker lists it, which leaves out Docker Hub's name."""
+    return reference.partition("@")[0].removeprefix("docker.io/library/").removeprefix("docker.io/")
+
+
+def _sweep_images(kept: list[Release], swept: Swept) -> None:
+    if not containers.ask("/info") and any((paths.STATE / "images").glob("*")):
+        swept.warnings.append("no image was removed: Docker does not answer")
     digests = {release["image"]["digest"] for release in kept}
-    removed = [
-        f"image {digest[:19]}"
-        for digest in containers.staged_digests()
-        if digest not in digests and _remove_image(digest)
-    ]
+    for digest in containers.staged_digests():
+        if digest not in digests:
+            _remove_image(digest, swept)
+
+
+def _sweep_files(kept: list[Release], data_dir: str, pinned: Pinned | None, swept: Swept) -> None:
+    """Remove weights, compile caches and blobs. On the fleet's cache, what the lock file has `pinned` stays."""
     weights = [each for release in kept for each in all_weights(release) if "id" in each]
-    hashes = {file["hash"] for each in weights for file in each["files"]}
+    wanted = {containers.cache_folder(data_dir, release["image"]["digest"]).name for release in kept}
+    wanted |= {each["id"] for each in weights}
+    ollama.sweep(data_dir, [release["slug"] for release in kept])
+    # By the shape of their names, since the user may keep things of their own in the same folder.
+    for kind, title in (("weights", "weights"), ("cache", "compile cache")):
+        for folder in sorted(Path(data_dir, kind).glob("[0-9a-f]" * 16)):
+            if folder.name not in wanted:
+                shutil.rmtree(folder)
+                swept.removed.append(f"{title} {folder.name}")
+    _sweep_blobs(Path(data_dir, "blobs"), {file["hash"] for each in weights for file in each["files"]}, pinned, swept)
+
+
+def _sweep_blobs(store: Path, hashes: set[str], pinned: Pinned | None, swept: Swept) -> None:
+    needed = hashes | cache.blobs_of(pinned, store) if pinned else hashes
+    stale = [blob for blob in store.glob("[0-9a-f]" * 40 + "*") if blob.name not in needed]
+    for blob in stale:
+        blob.unlink()
+    if stale:
+        swept.removed.append(f"{len(stale)} files from the cache" if pinned else f"{len(stale)} downloaded files")
+
+
+def sweep(kept: list[Release], data_dirs: set[str], pinned: Pinned | None = None) -> Swept:
+    """Remove every image and file that these releases do not need."""
+    swept = Swept()
+    _sweep_images(kept, swept)
     for data_dir in sorted(data_dirs):
-        wanted = {containers.cache_folder(data_dir, digest).name for digest in digests}
-        wanted |= {each["id"] for each in weights}
-        ollama.sweep(data_dir, [release["slug"] for release in kept])
-        # By the shape of their names, since the user may keep things of their own in the same folder.
-        for kind in ("weights", "cache"):
-            for folder in sorted(Path(data_dir, kind).glob("[0-9a-f]" * 16)):
-                if folder.name not in wanted:
-                    shutil.rmtree(folder)
-                    removed.append(f"{kind} {folder.name}")
-        store = Path(data_dir, "blobs")
-        needed = hashes | (cache.with_layers(store, **pinned) if pinned else set())
-        stale = [blob for blob in store.glob("[0-9a-f]" * 40 + "*") if blob.name not in needed]
-        for blob in stale:
-            blob.unlink()
-        removed += [f"{len(stale)} files from the cache"] if pinned and stale else []
-    return removed
+        _sweep_files(kept, data_dir, pinned, swept)
+    return swept
 
 
-def _stored() -> list[Doc]:
+def _stored() -> list[Release]:
     return [records.release(path.stem) for path in (paths.STATE / "releases").glob("*.json")]
 
 
-def prune(request: Doc, say: Say) -> Doc:
+def _data_dirs(request: JobRequest, stored: list[Release]) -> set[str]:
+    return {request["data_dir"], *(release["data_dir"] for release in stored)}
+
+
+def _one_on_each_disk(folders: set[str]) -> list[Path]:
+    existing = map(disk.nearest_existing, folders)
+    return list({folder.stat().st_dev: folder for folder in existing}.values())
+
+
+def prune(request: PruneRequest, say: Say) -> JobResult:
+    """Remove all but what the last good releases, and the ones before them, need."""
     with system.exclusive("switch"):
         transaction.recover(say)
-        state, stored, before = records.state(), _stored(), system.free_bytes(request["data_dir"])
+        state, stored = records.state(), _stored()
+        data_dirs = _data_dirs(request, stored)
+        disks = _one_on_each_disk({*data_dirs, image_store.folder(containers.ask("/info") or {})})
+        before = sum(map(disk.free_bytes, disks))
         ids = {*state["last_good"].values(), *state["previous"].values()}
-        kept = [release for release in stored if release["id"] in ids]
-        removed = _sweep(
-            kept, {request["data_dir"], *(release["data_dir"] for release in stored)}, request.get("pinned")
-        )
+        swept = sweep([release for release in stored if release["id"] in ids], data_dirs, request.get("pinned"))
         for release in stored:
             if release["id"] not in ids:
                 (paths.STATE / "releases" / f"{release['id']}.json").unlink()
-        if not removed:
-            return {"changed": False, "notes": ["nothing to remove"]}
-        records.note("pruned", request["by"], ", ".join(removed))
-        freed = size(max(system.free_bytes(request["data_dir"]) - before, 0))
-        return {"changed": True, "notes": [f"removed {', '.join(removed)}; {freed} freed"]}
+        outcome = "nothing was removed" if swept.warnings else "nothing to remove"
+        if swept.removed:
+            records.note(Event.PRUNED, request["by"], ", ".join(swept.removed))
+            freed = max(sum(map(disk.free_bytes, disks)) - before, 0)
+            outcome = f"removed {', '.join(swept.removed)}; {size(freed)} freed"
+        return JobResult(changed=bool(swept.removed), notes=[outcome, *swept.notes], warnings=swept.warnings)
 
 
-def clear(request: Doc, say: Say) -> Doc:
+def clear(request: JobRequest, say: Say) -> JobResult:
     """Stop and forget every server, and remove all that sparkfleet fetched."""
     with system.exclusive("switch"):
         transaction.recover(say)
-        transaction.Switch({**request, "releases": []}, say).run()
-        _sweep([], {request["data_dir"], *(release["data_dir"] for release in _stored())})
-        return {"changed": True, "notes": ["servers, images and weights removed"]}
+        stopped = transaction.Switch({**request, "releases": []}, say).run()
+        if "error" in stopped:
+            return stopped
+        swept = sweep([], _data_dirs(request, _stored()))
+        outcome = "servers and weights removed" if swept.notes or swept.warnings else "servers, images and weights removed"
+        return JobResult(changed=True, notes=[outcome, *swept.notes], warnings=swept.warnings)
