@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import blobs, cache, registry
+from ansible_collections.sparkfleet.kit.plugins.module_utils.download import blobs, image, sources
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import cache
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import supply
 
 LAYER = random.Random(0).randbytes(300_000)
@@ -51,13 +52,15 @@ def upstream(serve):
 
 def copy(folder, place, wanted=MANIFEST):
     request = {"sources": {digest(wanted): [place]}, "secrets": {}, "stall_seconds": 1}
-    return registry.copy({"name": "org/engine:nightly", "digest": digest(wanted)}, folder, request, print)
+    return image.copy(
+        {"name": "org/engine:nightly", "digest": digest(wanted)}, folder, request, sources.Reporter(print)
+    )
 
 
 def test_an_image_is_copied_with_a_token_resumes_and_is_mended(tmp_path, upstream):
     place, offsets = upstream
     assert [copy(tmp_path, place), copy(tmp_path, place), offsets] == [True, False, [0, 1000]]
-    assert cache.with_layers(tmp_path, [], [digest(MANIFEST)]) == set(os.listdir(tmp_path))
+    assert cache.blobs_of({"hashes": [], "digests": [digest(MANIFEST)]}, tmp_path) == set(os.listdir(tmp_path))
     (tmp_path / FILE["hash"]).write_bytes(LAYER[::-1])
     assert copy(tmp_path, place)
     assert (tmp_path / FILE["hash"]).read_bytes() == LAYER
@@ -76,23 +79,25 @@ def peer(tmp_path, serve):
 
 
 def test_a_transfer_from_the_cache_resumes_also_when_it_is_passed_on_to_docker(tmp_path, serve, peer):
-    for url in (peer, serve(cache.Server(("127.0.0.1", 0), blobs.peer(peer)))):
-        with blobs.peer(url).open(FILE, {"Range": "bytes=1000-"}, 5) as response:
+    for url in (peer, serve(cache.Server(("127.0.0.1", 0), sources.peer(peer)))):
+        with sources.peer(url).open(FILE, {"Range": "bytes=1000-"}, 5) as response:
             assert (response.status, response.read()) == (206, LAYER[1000:])
 
 
 @pytest.mark.parametrize("name", ["", "../cache/" + FILE["hash"], "0" * 64])
 def test_the_cache_gives_nothing_but_a_file_by_its_hash(peer, name):
     with pytest.raises(OSError, match="404"):
-        blobs.peer(peer).open({"hash": name}, {}, 5)
+        sources.peer(peer).open({"hash": name}, {}, 5)
 
 
 def test_a_damaged_file_in_the_cache_is_passed_over_for_upstream(tmp_path, peer, upstream, monkeypatch):
     monkeypatch.setattr(blobs, "TRIES", 1)
     (tmp_path / "cache" / FILE["hash"]).write_bytes(LAYER[::-1])
     upstream[1].append("not the first")
-    sources = [*blobs.nearest_peer([peer]), registry.source(upstream[0], "")]
-    blobs.Fetch(tmp_path / "own", "", sources, lambda _: [], 1, print).run([FILE])
+    places, reporter = [sources.peer(peer), image.connect(upstream[0], "")[1]], sources.Reporter(print)
+    blobs.Fetch(tmp_path / "own", "m", places, 1, reporter).run([FILE])
+    cause = f"the fleet's cache at {peer} failed: its hash was wrong"
+    assert reporter.warnings == [f"files of m came from {upstream[0]['registry']}, because {cause}"]
     assert (tmp_path / "own" / FILE["hash"]).read_bytes() == LAYER
 
 

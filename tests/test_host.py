@@ -9,8 +9,9 @@ from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import pat
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.memory import memory_demand
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import quarantined
+from ansible_collections.sparkfleet.kit.plugins.module_utils.download import blobs, model
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import containers, lease, records, system
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import blobs, weights
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import weights
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import memory
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import survey
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import work
@@ -25,7 +26,7 @@ from tests.support import GIB, ROOT
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "STATE", tmp_path / "state")
     monkeypatch.setattr(paths, "RUN", tmp_path / "run")
-    monkeypatch.setattr(weights, "USER_CACHES", ())
+    monkeypatch.setattr(model, "USER_CACHES", ())
 
 
 def test_host_code_needs_only_the_standard_library_of_python_3_10():

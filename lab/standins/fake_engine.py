@@ -57,6 +57,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--alias", "--served-model-name", "--model-name", nargs="+", default=["smol"])
     parser.add_argument("--auth-tokens-file")
     parser.add_argument("--help", action="store_true")
+    parser.add_argument("--list-devices", action="store_true")
     parser.add_argument("--fake-fault", choices=FAULTS, default=os.environ.get("FAKE_FAULT", "none"))
     parser.add_argument("--fake-start-seconds", type=float, default=0)
     parser.add_argument("--fake-stop-seconds", type=float, default=0)
@@ -230,6 +231,11 @@ class Handler(BaseHTTPRequestHandler):
 def main() -> None:
     options = parse(sys.argv[1:])
     if options.help:
+        return
+    if options.list_devices:
+        print("Available devices:")
+        if Path("/dev/nvidiactl").exists():
+            print("  CUDA0: the lab's stand-in (32768 MiB, 32768 MiB free)")
         return
     print("argv:", json.dumps(sys.argv[1:]), flush=True)
     if options.fake_fault == "no-start":

@@ -1,11 +1,14 @@
 """A model hub that serves folders through the routes that the Hugging Face clients use.
 
-Repositories named `gated` need the token below. A file `fault` in the root, holding `stall`, `cut` or `corrupt`,
-spoils the next large download. Every download is noted in `requests.log`, and whatever is posted in `webhook.log`.
+Repositories named `gated` need the token below. A large file is refused to a request with no range, as the real hub
+does with very large ones. A file `fault` in the control folder, holding `stall`, `cut` or `corrupt`, spoils the next
+large download; `limit SECONDS` refuses them for so long, as a rate limit does. Every download is noted in
+`requests.log`, and whatever is posted in `webhook.log`.
 """
 
 import hashlib
 import json
+import math
 import re
 import sys
 import time
@@ -24,7 +27,7 @@ def write_listing(folder: Path) -> None:
     for path in sorted(folder.rglob("[!.]*")):
         if path.is_file():
             data = path.read_bytes()
-            entry: dict[str, Any] = {"type": "file", "path": str(path.relative_to(folder)), "size": len(data)}
+            entry: Any = {"type": "file", "path": str(path.relative_to(folder)), "size": len(data)}
             entry["oid"] = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
             if len(data) > LARGE:
                 entry["lfs"] = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 134}
@@ -37,6 +40,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, address: tuple[str, int], root: Path, control: Path) -> None:
         super().__init__(address, Handler)
         self.root, self.control = root, control
+        self.limited_until = 0.0
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -76,6 +80,22 @@ class Handler(BaseHTTPRequestHandler):
             log.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\n")
         self.reply(200, {})
 
+    def refuses(self) -> bool:
+        """Answer a request for a large file with an error, if the hub would."""
+        order = self.server.control / "fault"
+        if order.exists() and (limit := re.match(r"limit (\d+)", order.read_text())):
+            order.unlink()
+            self.server.limited_until = time.monotonic() + int(limit[1])
+        if (seconds := self.server.limited_until - time.monotonic()) > 0:
+            self.send_response(429)
+            self.send_header("RateLimit", f'"resolvers";r=0;t={math.ceil(seconds)}')
+        elif "Range" not in self.headers:
+            self.send_response(400)
+        else:
+            return False
+        self.end_headers()
+        return True
+
     def send_file(self, path: Path) -> None:
         if head := re.fullmatch(r"bytes=0-(\d+)", self.headers.get("Range", "")):
             # The controller reads a model's geometry, which is no download.
@@ -85,6 +105,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(stream.read(int(head[1]) + 1))
             return
         whole = path.read_bytes()
+        if len(whole) > LARGE and self.refuses():
+            return
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         with (self.server.control / "requests.log").open("a") as log:
             print(path.name, start, file=log)
@@ -93,7 +115,7 @@ class Handler(BaseHTTPRequestHandler):
             fault = order.read_text().strip()
             order.unlink()
         data = whole[start:]
-        self.send_response(206 if start else 200)
+        self.send_response(206 if "Range" in self.headers else 200)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         if fault == "corrupt":

@@ -45,7 +45,7 @@ def test_a_damaged_file_is_replaced(lab, node):
 
 def test_the_users_own_cache_is_reused(lab, node, downloads):
     theirs = f"/home/lab/.cache/huggingface/hub/models--lab--filler/blobs/{SHA256}"
-    node.sh(f"curl -sf --create-dirs -o {theirs} {HUB}/lab/filler/resolve/main/filler.gguf")
+    node.sh(f"curl -sf -r 0- --create-dirs -o {theirs} {HUB}/lab/filler/resolve/main/filler.gguf")
     lab.converge()
     assert downloads() == [0]  # curl's
     assert node.sh(f"stat -c %i {STORED}") == node.sh(f"stat -c %i {theirs}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, final
 
 from .jobs import JobRequest
 from .release import Image, Release, Weights
@@ -71,11 +71,13 @@ class FetchRequest(JobRequest, Download):
     releases: list[Release]
 
 
+@final
 class CacheImage(Image):
     # Whether a host of this run is about to fetch it.
     awaited: bool
 
 
+@final
 class CacheWeights(Weights):
     awaited: bool
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ...module_utils.contract.errors import HostError
 from ...module_utils.contract.units import size
-from ...module_utils.host.fetching import registry, weights
+from ...module_utils.download import image, model
+from ...module_utils.download.sources import Reporter
 from ..findings import BadInput, Findings
 from ..planning import hardware, lockfile
 from ..planning.fleet import FleetPlan, HostPlan
@@ -52,6 +53,7 @@ def bundle(options: argparse.Namespace) -> int:
             said_at[0] = time.monotonic()
             print(printable(text), file=sys.stderr)
 
+    reporter = Reporter(say)
     try:
         for host in (plan.hosts[name] for name in hosts):
             kinds = _architectures(host, seen.get(host.name, {}).get("architecture"), options.architecture)
@@ -59,11 +61,17 @@ def bundle(options: argparse.Namespace) -> int:
                 if key not in done:
                     done.add(key)
                     request, hidden = requests.download(host, [item] if "digest" in item else [], plan.folder)
-                    fetch = registry.copy if "digest" in item else weights.download
-                    fetch(item, store, {**request, "secrets": hidden}, say)
+                    # The variable names a folder on a host, and not on this machine.
+                    request["secrets"], request["bundle"] = hidden, None
+                    if "digest" in item:
+                        image.copy(item, store, request, reporter)
+                    else:
+                        model.copy(item, store, request, reporter)
     except (HostError, OSError) as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         return 1
+    for warning in reporter.warnings:
+        print(printable(f"warning: {warning}"), file=sys.stderr)
     total = size(sum(path.stat().st_size for path in store.glob("*")))
     print(f"{options.folder} holds {total}. Copy it to the fleet's cache, and set sparkfleet_bundle to its path.")
     return 0

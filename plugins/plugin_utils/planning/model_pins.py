@@ -5,7 +5,7 @@ import json
 import re
 from urllib.parse import quote
 
-from ...module_utils.host.serving.ollama import MANIFEST_TYPE
+from ...module_utils.contract.fetching import DOCKER_MANIFEST
 from ..engines.base import Source
 from ..findings import BadInput
 from ..reading import MAX_BYTES
@@ -20,7 +20,7 @@ def _head(url: str, count: int, token: str = "") -> bytes:
     """The start of a file."""
     import urllib.request
 
-    from ...module_utils.host.fetching.blobs import TokenStaysHome
+    from ...module_utils.download.sources import TokenStaysHome
 
     headers = {"Range": f"bytes=0-{count - 1}"} | ({"Authorization": f"Bearer {token}"} if token else {})
     opener = urllib.request.build_opener(TokenStaysHome)
@@ -53,13 +53,13 @@ def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan) -> Geometry | N
 def pin_library_model(source: Source, host: HostPlan) -> ModelPin:
     """Each layer of Ollama's manifest becomes a file whose name is its place and kind."""
     from http.client import HTTPException
-    from urllib.request import Request, urlopen
+
+    from ...module_utils.download.registry import Repository
 
     base, name = f"{host.settings.ollama_registry}/v2/{source.repository}", f"{source.repository}:{source.selector}"
     try:
-        request = Request(f"{base}/manifests/{quote(source.selector)}", headers={"Accept": MANIFEST_TYPE})
-        with urlopen(request, timeout=TIMEOUT) as response:
-            manifest = json.loads(content := response.read(MAX_BYTES))
+        library = Repository(host.settings.ollama_registry, source.repository)
+        manifest = json.loads(content := library.manifest(source.selector, (DOCKER_MANIFEST,)))
         layers = {"config": manifest["config"]} | {
             f"{number}.{layer['mediaType'].rpartition('.')[2]}": layer
             for number, layer in enumerate(manifest["layers"])

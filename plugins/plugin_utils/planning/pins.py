@@ -1,7 +1,5 @@
 """Asks registries and hubs for what the lock file lacks. Nothing is imported or contacted if it lacks nothing."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 from ..findings import BadInput, Findings
 from .fleet import FleetPlan
 from .lockfile import ImagePin
-from .model_pins import TIMEOUT, pin_model
+from .model_pins import pin_model
 from .references import Image
 from .schema import Registry, Settings
 
@@ -24,64 +22,10 @@ def sources(image: Image, settings: Settings) -> list[tuple[Image, Registry]]:
     ]
 
 
-def _platforms(image: Image, registry: Registry, folder: Path) -> dict[str, ImagePin]:
-    from dxf import DXF
-
-    def log_in(client: Any, response: Any) -> None:
-        client.authenticate(registry.username, registry.password, actions=["pull"], response=response)
-
-    host = "registry-1.docker.io" if image.registry == "docker.io" else image.registry
-    trust = str(folder / registry.ca_file) if registry.ca_file else True
-    client = DXF(host, image.path, log_in, insecure=registry.insecure, tlsverify=trust, timeout=TIMEOUT)
-
-    def manifest(reference: str) -> tuple[str, Any]:
-        content = client.get_manifest_and_response(reference)[1].content
-        digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
-        if reference.startswith("sha256:") and digest != reference:
-            raise ValueError("the manifest does not match its digest")
-        return digest, json.loads(content)
-
-    top = manifest(image.digest or image.tag)
-    entries = [entry for entry in top[1].get("manifests", []) if entry.get("platform", {}).get("os") == "linux"]
-    wanted = [manifest(entry["digest"]) for entry in entries if entry["platform"]["architecture"] in ARCHITECTURES]
-    pins: dict[str, ImagePin] = {}
-    for digest, document in wanted if "manifests" in top[1] else [top]:
-        config = json.loads(b"".join(client.pull_blob(document["config"]["digest"])))
-        env = dict(line.partition("=")[::2] for line in config.get("config", {}).get("Env") or [])
-        size = sum(layer["size"] for layer in document["layers"])
-        pin = ImagePin(
-            digest=digest, size=size, created=config.get("created", "")[:10], cuda=env.get("CUDA_VERSION", "")
-        )
-        pins.setdefault(config["architecture"], pin)
-    return pins
-
-
-def _registry_trouble(error: Exception, registry: str) -> str:
-    status, kind = getattr(getattr(error, "response", None), "status_code", 0), type(error).__name__
-    setting = f"sparkfleet_registries['{registry}']"
-    if kind == "DXFAuthInsecureError":
-        return "wants a login, which is never sent over plain HTTP"
-    if kind == "DXFUnauthorizedError" or status in (401, 403):
-        return f"refused access. Check the image's name, or set username and password in {setting}"
-    if status == 404:
-        return "has no such image or tag. Check the name"
-    if kind == "SSLError":
-        return f"could not be trusted. Set ca_file, or for plain HTTP insecure: true, in {setting}"
-    if kind in ("ConnectionError", "ConnectTimeout", "ReadTimeout", "ProxyError"):
-        return f"cannot be reached from this machine. Check the network, or set mirrors in {setting}"
-    return f"answered badly ({status or error})"
-
-
 def pin_image(image: Image, settings: Settings, folder: Path) -> dict[str, ImagePin]:
-    from dxf.exceptions import DXFError
+    from . import image_pins
 
-    troubles = []
-    for place, registry in sources(image, settings):
-        try:
-            return _platforms(place, registry, folder)
-        except (DXFError, OSError, ValueError, KeyError) as error:
-            troubles.append(f"{place.registry} {_registry_trouble(error, place.registry)}.")
-    raise BadInput(f"cannot pin the image {image.key}: {' '.join(troubles)}")
+    return image_pins.pin(image.key, sources(image, settings), folder, ARCHITECTURES)
 
 
 def complete(plan: FleetPlan, hosts: Iterable[str], findings: Findings, renew: Iterable[str] = ()) -> None:

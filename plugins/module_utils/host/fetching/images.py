@@ -12,7 +12,7 @@ from ... import disk
 from ...contract import paths
 from ...contract.errors import HostError
 from ...contract.fetching import CANNOT_CHECK, FetchRequest, GpuProbe, ImageSource, RehearseRequest
-from ...contract.jobs import JobRequest, JobResult
+from ...contract.jobs import JobResult
 from ...contract.release import Image, Release
 from ...contract.words import Say
 from ...download import blobs
@@ -143,7 +143,9 @@ def _try_gpu(release: Release, probe: GpuProbe | None, warnings: list[str]) -> J
         return None
     status, output = _try(release, probe["argv"])
     if status in _NO_SUCH_PROGRAM:
-        warnings.append(f"{release['name']}: NOT CHECKED whether the engine can use the GPU: {_last_line(status, output)}")
+        warnings.append(
+            f"{release['name']}: NOT CHECKED whether the engine can use the GPU: {_last_line(status, output)}"
+        )
     elif not re.search(probe["expect"], output):
         said = " ".join(output.split())[-400:] or "nothing"
         error = (
@@ -159,8 +161,8 @@ def _try_arguments(release: Release, command: list[str], warnings: list[str]) ->
     status, output = _try(release, command)
     if status == CANNOT_CHECK or status in _NO_SUCH_PROGRAM:
         warnings.append(
-            f"{release['name']}: its arguments were NOT CHECKED, so a wrong one shows only once the old server has "
-            f"stopped. The dry parse could not run in this image: {_last_line(status, output)}"
+            f"{release['name']}: its arguments were NOT CHECKED in full, so a wrong one may show only once the old "
+            f"server has stopped. The dry parse could not finish in this image: {_last_line(status, output)}"
         )
     elif status:
         return _failure(release, "the new image refused the arguments", status, output)
@@ -182,7 +184,7 @@ def rehearse(request: RehearseRequest, say: Say) -> JobResult:
     return JobResult(changed=False, warnings=warnings)
 
 
-def prove_gpu(_: JobRequest, say: Say) -> JobResult:
+def prove_gpu(_: object, say: Say) -> JobResult:
     """Start a container with the GPU, from an image made of the host's own shell so that nothing is pulled."""
     say("starting a container with the GPU")
     name = "sparkfleet.local/gpu-probe"
