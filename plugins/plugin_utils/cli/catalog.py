@@ -10,10 +10,11 @@ from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import size
 from ..findings import BadInput, Findings
 from ..fit import drawing, review
-from ..planning import hardware, pins
+from ..planning import hardware
 from ..planning.catalog import Catalog
 from ..planning.fleet import HostPlan, open_lock, plan_fleet
 from ..planning.lockfile import Lock
+from ..planning.model_pins import pin_model
 from ..planning.schema import Recipe
 from ..reading import parse_yaml
 from ..tables import printable, table
@@ -127,7 +128,7 @@ def fit(options: argparse.Namespace) -> int:
         findings.raise_errors()
         for source in [] if options.offline else host.models[_NAME].downloads:
             try:
-                lock.models[source.pin_key] = lock.models.get(source.pin_key) or pins.pin_model(source, host)
+                lock.models[source.pin_key] = lock.models.get(source.pin_key) or pin_model(source, host, findings.warn)
             except BadInput as error:
                 if not review.workload(host.models[_NAME], lock).weights:
                     raise

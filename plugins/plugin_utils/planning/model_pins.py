@@ -6,18 +6,19 @@ import re
 from urllib.parse import quote
 
 from ...module_utils.contract.fetching import DOCKER_MANIFEST
+from ...module_utils.contract.words import Say
 from ..engines.base import Source
 from ..findings import BadInput
 from ..reading import MAX_BYTES
-from .fleet import HostPlan
 from .lockfile import FilePin, ModelPin
+from .plans import HostPlan
 from .schema import Geometry
 
 TIMEOUT = 30
 
 
 def _head(url: str, count: int, token: str = "") -> bytes:
-    """The start of a file."""
+    """Fetch the start of a file."""
     import urllib.request
 
     from ...module_utils.download.sources import TokenStaysHome
@@ -28,30 +29,31 @@ def _head(url: str, count: int, token: str = "") -> bytes:
         return bytes(response.read(count))
 
 
-def _geometry(url: str, is_gguf: bool, token: str = "") -> Geometry | None:
-    """A model that does not tell is pinned all the same: its fit is then unknown."""
+def _geometry(url: str, is_gguf: bool, warn: Say, token: str = "") -> Geometry | None:
+    """Read a model's geometry. One that does not tell is pinned all the same: its fit is then unknown."""
     from http.client import HTTPException
 
     from . import geometry
 
     try:
         head = _head(url, geometry.GGUF_HEAD_BYTES if is_gguf else MAX_BYTES, token)
-    except (OSError, HTTPException):
+    except (OSError, HTTPException) as error:
+        warn(f"its geometry could not be read at {url} ({error}), so its fit may be unknown. Set geometry.")
         return None
     return geometry.from_gguf(head) if is_gguf else geometry.from_config(head)
 
 
-def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan) -> Geometry | None:
+def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan, warn: Say) -> Geometry | None:
     paths = sorted(file.path for file in pin.files)
     ggufs = [path for path in paths if path.endswith(".gguf") and not re.search("mmproj|imatrix|mtp-", path)]
     if not (chosen := "config.json" if "config.json" in paths else next(iter(ggufs), "")):
         return None
     url = f"{host.hub}/{source.repository}/resolve/{pin.commit}/{quote(chosen)}"
-    return _geometry(url, chosen in ggufs, host.hub_token)
+    return _geometry(url, chosen in ggufs, warn, host.hub_token)
 
 
-def pin_library_model(source: Source, host: HostPlan) -> ModelPin:
-    """Each layer of Ollama's manifest becomes a file whose name is its place and kind."""
+def pin_library_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
+    """Pin a model of Ollama's library. Each layer of its manifest becomes a file named by its place and kind."""
     from http.client import HTTPException
 
     from ...module_utils.download.registry import Repository
@@ -76,42 +78,44 @@ def pin_library_model(source: Source, host: HostPlan) -> ModelPin:
             ) from None
         reason = str(error).partition("\n")[0][:200] or "it has no GGUF weights"
         raise BadInput(f"cannot pin {name} at {host.settings.ollama_registry}: {reason}. Check the network.") from None
-    geometry = _geometry(f"{base}/blobs/sha256:{weights.hash}", is_gguf=True)
+    geometry = _geometry(f"{base}/blobs/sha256:{weights.hash}", is_gguf=True, warn=warn)
     return ModelPin(commit=hashlib.sha256(content).hexdigest()[:40], files=files, geometry=geometry)
 
 
-def pin_model(source: Source, host: HostPlan) -> ModelPin:
+def pin_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
+    """Pin a model to its present commit, with its files and its geometry."""
     if source.in_library:
-        return pin_library_model(source, host)
+        return pin_library_model(source, host, warn)
     pin = _pin_on_hub(source, host)
-    pin.geometry = _hub_geometry(source, pin, host)
+    pin.geometry = _hub_geometry(source, pin, host, warn)
     return pin
 
 
-def _pin_on_hub(source: Source, host: HostPlan) -> ModelPin:
-    from huggingface_hub import HfApi, RepoFile, errors
+def _hub_files(source: Source, host: HostPlan) -> ModelPin | None:
+    """List a repository's files at its present commit. The result is None if the hub masks their hashes."""
+    from huggingface_hub import HfApi, RepoFile
 
-    repository, api = source.repository, HfApi(endpoint=host.hub, token=host.hub_token or False)
-    access = "Accept its licence on the hub, and set HF_TOKEN or sparkfleet_hf_token."
+    api = HfApi(endpoint=host.hub, token=host.hub_token or False)
+    commit = api.model_info(source.repository, revision=source.revision, timeout=TIMEOUT).sha
+    files = []
+    for entry in api.list_repo_tree(source.repository, revision=commit, recursive=True):
+        if isinstance(entry, RepoFile):
+            digest = entry.lfs.sha256 if entry.lfs else entry.blob_id
+            if "*" in digest:
+                return None
+            files.append(FilePin(path=entry.path, size=entry.size, hash=digest))
+    return ModelPin(commit=commit or "", files=files)
+
+
+def _pin_on_hub(source: Source, host: HostPlan) -> ModelPin:
+    from huggingface_hub import errors
+
+    repository = source.repository
+    gated = f"{repository} is gated. Accept its licence on the hub, and set HF_TOKEN or sparkfleet_hf_token."
     try:
-        commit = api.model_info(repository, revision=source.revision, timeout=TIMEOUT).sha
-        entries = [
-            entry
-            for entry in api.list_repo_tree(repository, revision=commit, recursive=True)
-            if isinstance(entry, RepoFile)
-        ]
-        # To a visitor without access, the hub lists a gated model's files with their hashes masked.
-        if any(entry.lfs and "*" in entry.lfs.sha256 for entry in entries):
-            raise BadInput(f"{repository} is gated. {access}")
-        files = [
-            FilePin(path=each.path, size=each.size, hash=each.lfs.sha256 if each.lfs else each.blob_id)
-            for each in entries
-        ]
-        return ModelPin(commit=commit or "", files=files)
-    except BadInput:
-        raise
+        pin = _hub_files(source, host)
     except errors.GatedRepoError:
-        raise BadInput(f"{repository} is gated. {access}") from None
+        raise BadInput(gated) from None
     except errors.RevisionNotFoundError:
         raise BadInput(f"{repository} has no revision {source.revision}. Correct revision.") from None
     except errors.RepositoryNotFoundError:
@@ -123,3 +127,7 @@ def _pin_on_hub(source: Source, host: HostPlan) -> ModelPin:
         raise BadInput(
             f"cannot pin {repository} at {host.hub}: {reason}. Check the network, or set HF_ENDPOINT."
         ) from None
+    # To a visitor without access, the hub lists a gated model's files with their hashes masked.
+    if pin is None:
+        raise BadInput(gated)
+    return pin
