@@ -143,9 +143,8 @@ def _try_gpu(release: Release, probe: GpuProbe | None, warnings: list[str]) -> J
         return None
     status, output = _try(release, probe["argv"])
     if status in _NO_SUCH_PROGRAM:
-        warnings.append(
-            f"{release['name']}: NOT CHECKED whether the engine can use the GPU: {_last_line(status, output)}"
-        )
+        why = _last_line(status, output)
+        warnings.append(f"{release['name']}: it was NOT CHECKED whether the engine can use the GPU: {why}")
     elif not re.search(probe["expect"], output):
         said = " ".join(output.split())[-400:] or "nothing"
         error = (

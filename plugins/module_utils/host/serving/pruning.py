@@ -157,7 +157,5 @@ def clear(request: JobRequest, say: Say) -> JobResult:
         if "error" in stopped:
             return stopped
         swept = sweep([], _data_dirs(request, _stored()))
-        outcome = (
-            "servers and weights removed" if swept.notes or swept.warnings else "servers, images and weights removed"
-        )
+        gone = "servers and weights" if swept.notes or swept.warnings else "servers, images and weights"
         return JobResult(changed=True, notes=[f"{gone} removed", *swept.notes], warnings=swept.warnings)
