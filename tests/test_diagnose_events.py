@@ -68,6 +68,16 @@ def test_a_traceback_behind_an_unknown_prefix_or_with_no_indentation():
     assert diagnose(text.replace("  ", "")).line == "TypeError: a new fault"
 
 
+def test_a_launcher_that_passes_everything_on_as_information():
+    log = prefixed("2026-03-04 10:00:01,000 - INFO - engine: ERROR 03-04 10:00:01 [a.py:1] ", traceback("TypeError: a"))
+    assert diagnose(log).cause == "TypeError: a"
+
+
+def test_a_failed_allocation_is_the_root_of_the_assertion_after_it():
+    failed = "reserve: failed to allocate Other0 buffer of size 9"
+    assert diagnose(f"{failed}\na.cpp:9: GGML_ASSERT(buffer) failed\nAborted").line == failed
+
+
 def test_quoted_source_is_no_evidence():
     found = diagnose(traceback("TypeError: a new fault", source='check(\n        "CUDA out of memory"\n    )'))
     assert (found.cause, found.advice) == ("TypeError: a new fault", UNKNOWN_ADVICE)
@@ -126,7 +136,7 @@ def test_processes_that_write_at_the_same_time():
         ),
         ("torch.BackendCompilerFailed: backend='inductor' raised:\nTypeError: a new fault", "TypeError: a new fault"),
         (
-            "RuntimeError: Error raised in subprocess:\na.py:1: RuntimeWarning: odd\n"
+            "RuntimeError: Error raised in subprocess:\na.py:1: RuntimeWarning: odd\nand so on\n"
             + traceback("TypeError: a new fault"),
             "TypeError: a new fault",
         ),
@@ -190,6 +200,12 @@ def test_a_bad_request_counts_until_another_is_answered():
     assert diagnose(log + SERVED) == NO_ERROR
     assert diagnose(log + SERVED.replace("200 OK", "400 Bad Request") + KILLED).line == KILLED.strip()
     assert diagnose(log + DEAD + SERVED).cause == "ValueError: a bad request"
+
+
+def test_a_tool_parsers_exception_gets_the_parsers_advice():
+    log = logged("Error in extracting tool call from response.\n" + traceback("json.JSONDecodeError: no value"))
+    assert "tool-call-parser" in diagnose(START + READY + log).advice
+    assert "tool-call-parser" in diagnose(START + READY + log + SERVED).advice
 
 
 def test_an_orderly_stop_is_no_error():

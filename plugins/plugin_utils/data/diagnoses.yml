@@ -389,3 +389,5 @@ forewarnings:
     explains: 'NCCL error|nccl\w+Error|DistBackendError|collective operation timeout|did not answer within'
   - warning: 'CUDA initialization: '
     explains: 'No CUDA GPUs are available|Failed to infer device type'
+  - warning: 'Error in extracting tool call from response'
+    explains: 'JSONDecodeError'

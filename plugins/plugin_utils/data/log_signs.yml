@@ -94,6 +94,7 @@ fatal:
   - 'error loading model|failed to initialize the context: |^gguf_init\w*: .*(failed|invalid|bad |duplicate)'
   - 'GGML_ASSERT|^(CUDA|ROCm|SYCL|cuBLAS) error|^what\(\): |^(panic|fatal error): '
   - '^\S+\.(c|cc|cpp|cu|cuh|h):\d+: (?!warning|note)|Assertion .{1,300} failed|failed assertion'
+  - 'memory allocation of size \d+ failed|failed to allocate \w+ buffer of size|^Memory access fault'
   - 'Watchdog caught collective operation timeout|watchdog thread terminated with exception'
   - '^UNREACHABLE executed|^LLVM ERROR|libc\+\+abi: terminating'
   - '^([\w./-]+( serve)?: )?[Ee]rror: |Error response from daemon|^nvidia-container-cli: '
@@ -103,7 +104,7 @@ fatal:
 
 # Words that make a line with no level an error.
 complaint:
-  - '(?i:\b(error|fatal|failed|failure|cannot|unable to|could not|couldn.t|invalid|unsupported|not supported)\b(?![=_"]))'
+  - '(?i:\b(error|fatal|failed|failure|fault|denied|timed out|out of memory|cannot|unable to|could not|couldn.t|invalid|unsupported|not supported)\b(?![=_"]))'
 
 # First lines of messages that go on below, and the lines there that say what is wrong.
 opener:

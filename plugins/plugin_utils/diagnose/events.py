@@ -99,10 +99,15 @@ class Event:
             return Weight.NOTE
         if self.known:
             return self._weigh_known(self.known)
+        if signs.opener.search(self.first.message) and not signs.telling.search(message):
+            return Weight.VAGUE
+        return self._weigh_unknown(message)
+
+    def _weigh_unknown(self, message: str) -> Weight:
+        signs = knowledge.signs()
         for pattern, weight in (
             (signs.crash, Weight.CRASH),
             (signs.vague, Weight.VAGUE),
-            (signs.opener, Weight.VAGUE),
             (signs.echo, Weight.ECHO),
             (signs.fatal, Weight.FAILURE),
         ):
