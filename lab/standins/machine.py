@@ -22,6 +22,7 @@ MACHINES = {
     "dgx-spark": ("0x2e12", "aarch64", "NVIDIA GB10", "[N/A], [N/A]", DRIVER + TOOLKIT),
 }
 KERNEL = "6.12.57+deb13-amd64"
+UUID = "GPU-0a1b2c3d-0000-4000-8000-000000000000"
 
 
 def write(path: str, text: str) -> None:
@@ -41,16 +42,19 @@ def first_boot(kind: str, packages: list[str]) -> None:
         write("/etc/dgx-release", 'DGX_NAME="DGX Spark"\nDGX_OTA_VERSION="7.5.0"\nDGX_OTA_VERSION="7.6.0"')
 
 
+def card_line(card: str, driver: str, memory: str) -> str:
+    """Return what nvidia-smi says of the card."""
+    return f"0, {UUID}, {card}, {driver}, {memory}, 41, 2400, 3000"
+
+
 def load_modules(card: str, memory: str) -> None:
-    """As a kernel would: nouveau takes the card unless the initramfs blocks it."""
+    """Load a driver as a kernel would: nouveau takes the card unless the initramfs blocks it."""
     initrd, version = Path("/boot/initrd.lab"), Path("/usr/lib/lab-nvidia/module")
     if not (initrd.exists() and "blacklist nouveau" in initrd.read_text()):
         write("/run/lab/module/nouveau/refcnt", "1")
     elif version.exists():
         write("/run/lab/module/nvidia/version", driver := version.read_text().strip())
-        write(
-            "/run/lab/cards", f"0, GPU-0a1b2c3d-0000-4000-8000-000000000000, {card}, {driver}, {memory}, 41, 2400, 3000"
-        )
+        write("/run/lab/cards", card_line(card, driver, memory))
         write("/run/lab/apps", "")
 
 

@@ -46,11 +46,20 @@ def _why_install(host: Situation) -> str:
     return ""
 
 
+def _suite(host: Situation) -> str:
+    """Return the suite to install from. Docker has none for Debian forky, and its own installer takes trixie's."""
+    is_dockers_own = host.settings.docker_repository == Settings.model_fields["docker_repository"].default
+    if is_dockers_own and host.os["codename"] == "forky":
+        host.findings.warn("Debian forky gets Docker's packages for trixie.")
+        return "trixie"
+    return host.os["codename"]
+
+
 def _installation(host: Situation, reason: str) -> DockerSteps:
     url = f"{host.settings.docker_repository}/{host.os['id']}"
     key = host.settings.docker_key or f"{url}/gpg"
     return DockerSteps(
-        repository=host.repository("docker", url, "download.docker.com/linux", key, host.os["codename"], "stable"),
+        repository=host.repository("docker", url, "download.docker.com/linux", key, _suite(host), "stable"),
         conflicts=[name for name in CONFLICTS if name in host.facts["packages"]],
         packages=PACKAGES,
         why=reason,

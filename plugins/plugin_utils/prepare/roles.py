@@ -57,7 +57,7 @@ def tagged(scope: str, run_tags: Collection[str], skip_tags: Collection[str], ow
         return list(ROLES)  # a role in someone's playbook, which goes by that playbook's tags
     if "prepare" in skip_tags:
         return []
-    for_every_role = {"all", "tagged", "prepare", *own_tags} - {"always"}
+    for_every_role = {"all", "tagged", "prepare", *own_tags} - {"always", "plan"}
     chosen = list(ROLES)
     if for_every_role.isdisjoint(run_tags):
         chosen = with_needs(*(name for name in ROLES if name in run_tags))
