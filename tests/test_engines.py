@@ -172,6 +172,7 @@ def test_a_new_engine_is_planned_from_its_record_alone(toy):
     assert [file["path"] for file in made["weights"]["files"]] == ["model.safetensors"]
     assert (made["weights"]["mount"], made["memory"]["bytes"]) == ("/models/org/model", GIB)
     assert gpu_probes([made]) == {}
+    assert host.models["m"].estimate["why"] == "sparkfleet has no estimate for this engine"
     # Its command has no names, and yet they decide what it serves.
     assert rendered({**toy, "aliases": ["other"]})["id"] != rendered(toy)["id"]
 

@@ -40,21 +40,22 @@ def data(name: str) -> Any:
     return read_yaml(Path(__file__).parent / "data" / f"{name}.yml")
 
 
-def canonical(document: Any) -> str:
+def canonical(document: object) -> str:
+    """Write JSON in the one form that ids are a hash of."""
     return json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
 def slug(name: str) -> str:
-    """A name as a unit, a container or a proxy's configuration can have it."""
+    """Make a name safe for a unit, a container or a proxy's configuration."""
     safe = re.sub(r"[^A-Za-z0-9_.-]", "-", name)
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def short_hash(document: Any, length: int) -> str:
+def short_hash(document: object, length: int) -> str:
     return hashlib.sha256(canonical(document).encode(errors="replace")).hexdigest()[:length]
 
 
 @functools.lru_cache(maxsize=64)
 def slow_hash(text: str) -> str:
-    """Ids and versions are printed, so guessing a secret from one has to be dear."""
+    """Hash text that holds a secret. Ids and versions are printed, so guessing the secret from one has to be dear."""
     return hashlib.pbkdf2_hmac("sha256", text.encode(errors="replace"), b"sparkfleet release", 20_000).hex()

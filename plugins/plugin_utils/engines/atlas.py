@@ -11,6 +11,10 @@ class Atlas(CheckpointEngine):
     name = "atlas"
     key_variable = "SPARKFLEET_API_KEY"
     default_share = 0.9
+    has_estimate = True
+    context_flag = "max-seq-len"
+    default_context = 32768
+    default_cache_type = "fp8"
     traits: ClassVar = {"key_file": "/etc/sparkfleet/api-key"}
     reserved: ClassVar = OWNED_BY_SPARKFLEET | {
         "bind": OWNED_BY_SPARKFLEET["host"],

@@ -118,6 +118,13 @@ class Engine(ABC):
     json_flags: ClassVar[str] = ""
     numeric_flags: ClassVar[str] = ""
 
+    # Whether the fit estimate holds for it: vLLM's if it takes a share of memory, and else llama.cpp's.
+    has_estimate: ClassVar[bool] = False
+    # For one that takes a share: the flag for the longest context, and what it does without that or kv-cache-dtype.
+    context_flag: ClassVar[str] = "max-model-len"
+    default_context: ClassVar[int | None] = None
+    default_cache_type: ClassVar[str] = "auto"
+
     @abstractmethod
     def choose_files(self, names: list[str], source: Source) -> list[str]:
         """Choose the files of a repository that this engine can load."""

@@ -72,6 +72,7 @@ def _matching(names: list[str], wanted: str) -> list[str]:
 class LlamaCpp(Engine):
     name = "llamacpp"
     command_has_names = True
+    has_estimate = True
     key_variable = "LLAMA_API_KEY"
     template_flag = "chat-template-file"
     template_arguments_flag = "chat-template-kwargs"

@@ -14,6 +14,7 @@ class Ollama(Engine):
     key_variable = "SPARKFLEET_API_KEY"
     traits: ClassVar = {"health": "/api/version"}
     reserved: ClassVar = {}
+    has_estimate = True
     _gguf = LlamaCpp()
 
     def problems(self, args: FreeForm, source: Source) -> list[Problem]:

@@ -38,6 +38,7 @@ class Vllm(CheckpointEngine):
     key_variable = "VLLM_API_KEY"
     command_has_names = True
     spans_hosts = True
+    has_estimate = True
     default_share = 0.92
     template_flag = "chat-template"
     short_flags: ClassVar = {

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import GIB
+from ..engines import ENGINES
 from ..engines.llamacpp import OFFLOADING
 from ..engines.vllm import SHARE
 from ..planning.schema import Geometry
@@ -121,7 +122,7 @@ def overhead(load: Workload, gpu: Gpu) -> tuple[float, float, float]:
 
 def _vllm_cache(load: Workload, geometry: Geometry) -> Cache:
     args = load.args
-    kind = str(args.get("kv-cache-dtype", "fp8" if load.engine == "atlas" else "auto"))
+    kind = str(args.get("kv-cache-dtype", ENGINES[load.engine].default_cache_type))
     bits = 8 if "8" in kind else 4.5 if "4" in kind else geometry.cache_bits if kind == "auto" else 16
     speculation = args["speculative-config"] if isinstance(args.get("speculative-config"), dict) else {}
     stages = int(args.get("pipeline-parallel-size", 1)) or 1
@@ -138,7 +139,7 @@ def _vllm_cache(load: Workload, geometry: Geometry) -> Cache:
 def _share_fix(load: Workload, gpu: Gpu, wanted: float, longest: int) -> str:
     share, length = (
         math.ceil(wanted / gpu.gib * 100) / 100,
-        "max-seq-len" if load.engine == "atlas" else "max-model-len",
+        ENGINES[load.engine].context_flag,
     )
     fixes = [f"raise args.{SHARE} to {share:g}"] if share * gpu.gib <= gpu.usable[0] else []
     fixes += [f"lower args.{length} to {longest}"] if longest >= 1024 else []
@@ -163,7 +164,7 @@ def by_share(load: Workload, gpu: Gpu, share: float) -> Estimate:
     found = Estimate("fits", claim=budget, least=budget, parts=parts, kv=(low, centre, high))
     if pinned:
         found.claim, found.least = (max(budget, loaded + cost + centre) for cost in (costs[1], costs[0]))
-    need, stated = 0.0, args.get("max-seq-len", 32768) if load.engine == "atlas" else args.get("max-model-len")
+    need, stated = 0.0, args.get(ENGINES[load.engine].context_flag, ENGINES[load.engine].default_context)
     longest = 0
     if geometry := load.geometry:
         cache, length = _vllm_cache(load, geometry), count(stated) or geometry.context

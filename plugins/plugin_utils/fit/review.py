@@ -105,6 +105,8 @@ def _gpu(host: HostPlan, model: ModelPlan, seen: Seen) -> Gpu | None:
 
 
 def _alone(model: ModelPlan, load: Workload, gpu: Gpu) -> Estimate:
+    if not model.engine.has_estimate:
+        return Estimate("unknown", "sparkfleet has no estimate for this engine")
     if not (share := model.engine.memory(model.merged.args, 0, True).share):
         return estimate.by_size(load, gpu)
     found = estimate.by_share(load, gpu, share)
