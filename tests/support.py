@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import records
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import empty_state
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit import review
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import release
@@ -114,7 +114,7 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
         "memory": {"MemTotal": 120 * GIB, "MemAvailable": 115 * GIB},
         "files": dict.fromkeys(roles.WATCHED_FILES),
         "units": {unit: dict.fromkeys(("exists", "active", "enabled"), False) for unit in roles.WATCHED_UNITS},
-        "state": dict(records.EMPTY),
+        "state": empty_state(),
         **{
             key: []
             for key in ("largest", "missing_paths", "images", "weights", "previous", "blobs", "links", "overriding")

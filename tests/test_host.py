@@ -83,7 +83,7 @@ def test_the_lock_has_one_owner_until_it_expires_or_is_abandoned():
 def test_a_record_from_a_newer_sparkfleet_is_not_misread():
     system.save(paths.STATE / "state.json", {"format": 2})
     with pytest.raises(HostError, match="has format 2"):
-        records.state()
+        records.Records().state()
 
 
 def test_records_of_format_1_open_whole(monkeypatch):
@@ -94,8 +94,8 @@ def test_records_of_format_1_open_whole(monkeypatch):
     assert "--ctx-size 2048" in work.describe([release])
     assert str(containers.weights_folder(release)) == "/var/lib/sparkfleet/weights/b19cc3be59ccf216"
     assert memory_demand(release, [{"uuid": "system", "total": GIB}]) == {"system": 144810464}
-    assert "wrong answer" in quarantined(found["state"], records.release("ed177f5181e7"))["why"]
-    assert [entry["event"] for entry in records.history(2)] == ["rolled back", "unheld"]
+    assert "wrong answer" in quarantined(found["state"], records.Records().release("ed177f5181e7"))["why"]
+    assert [entry["event"] for entry in records.Records().history(2)] == ["rolled back", "unheld"]
 
 
 def download(tmp_path, endpoint, name, token="", **changes):

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, "/usr/local/bin/sparkfleet-host")
-containers, records, servers = (
+containers, linux, servers, verification = (
     importlib.import_module(f"sparkfleet_host.host.{name}")
-    for name in ("base.containers", "base.records", "serving.server")
+    for name in ("base.containers", "serving.linux", "serving.server", "serving.verification")
 )
 
 
@@ -26,12 +26,12 @@ def seconds_until(done: Callable[[], object]) -> float:
 
 
 def main(what: str) -> dict[str, float]:
-    server = servers.last_good(records.state())["smol"]
+    server = servers.last_good(linux.LOCAL)["smol"]
     answers = server.endpoint(1).answers
     if what == "outage":
         seconds_until(lambda: not answers())
         # Until it is verified and recorded, which is later than its first answer.
-        return {"outage": seconds_until(lambda: records.state()["last_good"]["smol"] != server.release["id"])}
+        return {"outage": seconds_until(lambda: server.records.state()["last_good"]["smol"] != server.release["id"])}
     server.stop()
     with tempfile.TemporaryDirectory() as scratch:
         command = containers.serve_command(server.release, server.release["env"], Path(scratch), [])
@@ -41,7 +41,7 @@ def main(what: str) -> dict[str, float]:
         stop = seconds_until(lambda: engine.poll() is not None)
     server.start()
     server.await_ready(str)
-    return {"start": start, "stop": stop, "checks": seconds_until(server.verify)}
+    return {"start": start, "stop": stop, "checks": seconds_until(lambda: verification.verify(server))}
 
 
 if __name__ == "__main__":

@@ -173,3 +173,8 @@ def peers_of(release: Release) -> dict[str, str]:
         return {}
     everyone = list(zip(release["hosts"], release["members"]["addresses"], strict=True))
     return dict(everyone[:1] if is_worker(release) else everyone[1:])
+
+
+def finish_seconds(release: Release) -> float:
+    """Return how long requests through the front door may take to end before a stop."""
+    return release["policy"]["timeouts"].get("finish", 600)

@@ -67,6 +67,8 @@ class Verified(TypedDict, total=False):
     checks: list[CheckResult]
     ttft_ms: int
     tok_s: float
+    # The best rate of this release, where it has been verified more than once. The next release is held to that.
+    best_tok_s: float
     kv_gib: float | None
     driver: str
 

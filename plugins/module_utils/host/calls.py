@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from ..contract.errors import HostError
 from ..contract.legacy import Doc
-from .base import jobs, lease, records, system
+from .base import jobs, lease, system
+from .base.records import Records
 
 
 def _inspect(request: Doc) -> Doc:
@@ -44,9 +45,10 @@ def _job(request: Doc) -> Doc:
 
 def _await_servers(_: Doc) -> Doc:
     from .serving import server
+    from .serving.linux import LOCAL
 
-    state = records.state()
-    for each in [] if state["stopped"] else server.last_good(state).values():
+    state = Records().state()
+    for each in [] if state["stopped"] else server.last_good(LOCAL, state).values():
         if not system.is_active(each.unit):
             each.start()
         each.await_ready(lambda _: None, patient=True)
@@ -57,9 +59,10 @@ def _ask(request: Doc) -> Doc:
     from ..endpoint import checks
     from ..endpoint.client import Fault
     from .serving import server
+    from .serving.linux import LOCAL
 
     answers = {}
-    for name, each in server.last_good(records.state()).items():
+    for name, each in server.last_good(LOCAL).items():
         if request["model"] in ("", name) and each.release["task"] == "chat" and not each.is_worker:
             session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), name, "chat")
             try:
@@ -71,7 +74,7 @@ def _ask(request: Doc) -> Doc:
 
 
 def _history(request: Doc) -> Doc:
-    entries = records.history(request["lines"])
+    entries = Records().history(request["lines"])
     lines = [f"{entry['at']}  {entry['event']:<11}  {entry['by']}  {entry['detail']}".rstrip() for entry in entries]
     return {"texts": {"history": "\n".join(lines)} if lines else {}}
 

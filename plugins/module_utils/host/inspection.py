@@ -16,6 +16,7 @@ from .base import containers, processes, system
 from .fetching import weights
 from .probing import daemon_json, docker, driver, gpus, machine, memory, network
 from .serving import link, server, survey
+from .serving.linux import LOCAL
 
 _MEMORY_LINES = ("MemTotal", "MemAvailable", "CmaTotal", "CmaFree")
 
@@ -44,7 +45,7 @@ def _link_config(unread: list[str]) -> LinkConfig | None:
 
 
 def _activity(deployed: Survey) -> dict[str, dict[str, float]]:
-    return {name: each.counters(2) for name, each in server.last_good(deployed["state"]).items()}
+    return {name: each.counters(2) for name, each in server.last_good(LOCAL, deployed["state"]).items()}
 
 
 def inspect(request: InspectionRequest) -> Facts:

@@ -10,7 +10,7 @@ from typing import Any
 from ..contract.errors import HostError
 from ..contract.legacy import Doc
 from ..contract.words import Say
-from .base import jobs, records, system
+from .base import jobs, system
 
 # Each job's module and function.
 JOBS = {
@@ -59,18 +59,16 @@ def _dispatch(options: argparse.Namespace) -> int:
     elif options.command == "guard":
         _load("serving.guard.main")(options.floor_mib << 20)
     elif options.command == "door":
-        _load("serving.door.build")()
+        _load("serving.linux.build_door")()
     elif options.command == "carry":
         _load("access.carrier.main")(options.router)
     elif options.command in ("cache", "link", "metrics"):
         package = {"cache": "fetching", "link": "serving", "metrics": "measuring"}[options.command]
         _load(f"{package}.{options.command}.serve")()
     elif options.command == "recover":
-        recover = _load("serving.transaction.recover")
-        with system.exclusive("switch"):
-            recover(print)
+        _load("serving.upkeep.recover")()
     else:
-        servers = _load("serving.server.last_good")(records.state())
+        servers = _load("serving.server.last_good")(_load("serving.linux.LOCAL"))
         if options.model not in servers:
             raise HostError(f"no model {options.model} here; this host has {', '.join(servers) or 'none'}")
         print(servers[options.model].key)

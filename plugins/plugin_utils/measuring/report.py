@@ -10,8 +10,7 @@ from typing import Any
 from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import now
 from ...module_utils.contract.words import Say
-from ...module_utils.endpoint import client, comparison
-from ...module_utils.host.measuring import benchmark
+from ...module_utils.endpoint import benchmark, client, comparison
 from .. import kit
 from ..findings import BadInput
 from ..planning.model import ModelPlan

@@ -17,6 +17,7 @@ from ...contract.words import Say
 from ...endpoint.client import Endpoint, Fault
 from ..base import records, system
 from ..serving import server
+from ..serving.linux import LOCAL
 from .bundles import Bundle
 
 TOKIOS = Path("/usr/local/lib/sparkfleet/tokios-connector")
@@ -87,7 +88,7 @@ def pair(request: Doc, say: Say) -> Doc:
 def _with_host_secrets(text: str) -> str:
     """The engines' keys and a pairing's token never leave the host. An upstream's id is its server's slug."""
     document, paired = json.loads(text), records.load(PAIRING)
-    section, keys = document["Connector"], {each.slug: each.key for each in server.last_good(records.state()).values()}
+    section, keys = document["Connector"], {each.slug: each.key for each in server.last_good(LOCAL).values()}
     for name in ("ConnectorId", "Token"):
         section[name] = section[name] or paired.get(name)
     for slug, upstream in section["Upstreams"].items():

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
-from ...contract.release import all_weights
+from ...contract.release import Release, Weights, all_weights
+from ...contract.words import FreeForm
 from . import system
 
 # A local tag keeps `docker image prune` away, and means the same in both of Docker's image stores.
@@ -45,7 +45,7 @@ def tag(digest: str) -> str:
     return f"{TAG}:{digest.removeprefix('sha256:')}"
 
 
-def image(reference: str) -> Doc | None:
+def image(reference: str) -> FreeForm | None:
     return ask(f"/images/{reference}/json")
 
 
@@ -55,7 +55,7 @@ def staged_digests() -> list[str]:
 
 
 def launch(entrypoint: list[str], argv: list[str]) -> tuple[list[str], list[str]]:
-    """Docker's options and the container's command that together run argv, whatever the image starts with."""
+    """Return Docker's options and the container's command that together run argv, whatever the image starts with."""
     words = [os.path.basename(word) for word in entrypoint[:1]] + entrypoint[1:]
     if words == argv[: len(words)]:
         return [], argv[len(words) :]
@@ -71,7 +71,7 @@ def mount(source: str | Path, target: str | Path, writable: bool = False) -> lis
     return ["--mount", line.getvalue()]
 
 
-def weights_folder(release: Doc, weights: Doc | None = None) -> Path:
+def weights_folder(release: Release, weights: Weights | None = None) -> Path:
     weights = weights or release["weights"]
     if "path" not in weights:
         return Path(release["data_dir"]) / "weights" / weights["id"]
@@ -80,11 +80,11 @@ def weights_folder(release: Doc, weights: Doc | None = None) -> Path:
 
 
 def cache_folder(data_dir: str, digest: str) -> Path:
-    """One for each image, so that a bad nightly cannot spoil the kernels of the release before it."""
+    """Return an image's own compile cache, so that a bad nightly cannot spoil the kernels of the release before it."""
     return Path(data_dir) / "cache" / digest.removeprefix("sha256:")[:16]
 
 
-def _weights_mounts(release: Doc, weights: Doc) -> list[str]:
+def _weights_mounts(release: Release, weights: Weights) -> list[str]:
     folder = weights_folder(release, weights)
     if "path" not in weights:
         return mount(folder / weights["subfolder"], weights["mount"])
@@ -93,8 +93,8 @@ def _weights_mounts(release: Doc, weights: Doc) -> list[str]:
     return [word for place in sorted({folder} | targets) for word in mount(place, place)]
 
 
-def _settings(release: Doc, env: dict[str, str], scratch: Path, with_weights: bool) -> list[str]:
-    """The environment goes by file: arguments show in ps."""
+def _settings(release: Release, env: dict[str, str], scratch: Path, with_weights: bool) -> list[str]:
+    """Return Docker's options for the environment, files and devices. The first goes by file: arguments show in ps."""
     system.write(scratch / "env", "".join(f"{name}={value}\n" for name, value in env.items()))
     options = ["--env-file", str(scratch / "env")]
     for number, (target, text) in enumerate(sorted(release["files"].items())):
@@ -103,11 +103,12 @@ def _settings(release: Doc, env: dict[str, str], scratch: Path, with_weights: bo
     # Docker refuses two mounts in one place, and a model's own folder is mounted already.
     own = str(weights_folder(release)) if "path" in release["weights"] and with_weights else ""
     for source, _, target in (each.partition(":") for each in release.get("mounts", [])):
-        options += [] if own == str(Path(target or source)) else mount(source, target or source)
+        if own != str(Path(target or source)):
+            options += mount(source, target or source)
     return options + [word for device in release["devices"] for word in ("--device", device)]
 
 
-def _run(release: Doc, options: list[str], argv: list[str]) -> list[str]:
+def _run(release: Release, options: list[str], argv: list[str]) -> list[str]:
     name = tag(release["image"]["digest"])
     found = image(name)
     if not found:
@@ -117,7 +118,7 @@ def _run(release: Doc, options: list[str], argv: list[str]) -> list[str]:
     return ["docker", "run", *fixed, *options, *override, name, *command]
 
 
-def serve_command(release: Doc, env: dict[str, str], scratch: Path, more: list[str]) -> list[str]:
+def serve_command(release: Release, env: dict[str, str], scratch: Path, more: list[str]) -> list[str]:
     cache = cache_folder(release["data_dir"], release["image"]["digest"])
     cache.mkdir(parents=True, exist_ok=True)
     options = [
@@ -136,8 +137,8 @@ def serve_command(release: Doc, env: dict[str, str], scratch: Path, more: list[s
     return _run(release, options, release["argv"])
 
 
-def trial_command(release: Doc, argv: list[str], scratch: Path) -> list[str]:
-    """A short run of the release's image, with its devices but no network and no weights."""
+def trial_command(release: Release, argv: list[str], scratch: Path) -> list[str]:
+    """Return the command for a short run of the release's image, with its devices but no network and no weights."""
     options = [
         "--name",
         "sparkfleet.trial",

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, cast
 
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.jobs import JobResult, JobStatus
 from ...contract.words import Say
 from . import system
 
-Job = Callable[[Doc, Say], Doc]
+# Takes the job's request, whose type is the operation's own.
+Job = Callable[[Any, Say], JobResult]
 _FOLLOWED = paths.RUN / "jobs" / "followed"
 
 
@@ -25,7 +27,11 @@ def _unit(job_id: str) -> str:
     return f"sparkfleet-job-{job_id}.service"
 
 
-def start(job_id: str, name: str, request: Doc) -> None:
+def _status(job_id: str) -> JobStatus:
+    return cast(JobStatus, system.load(_file(job_id, "status")))
+
+
+def start(job_id: str, name: str, request: Mapping[str, object]) -> None:
     if _file(job_id, "status").exists():
         return  # the controller asked again after a lost connection
     if not Path(paths.PROGRAM).exists():
@@ -40,16 +46,16 @@ def start(job_id: str, name: str, request: Doc) -> None:
     system.run("systemd-run", *options, f"--description=sparkfleet {name}", paths.PROGRAM, "job", name, job_id)
 
 
-def follow(job_id: str, seconds: float) -> Doc:
-    """The job's `result`, or after some seconds its `progress`."""
+def follow(job_id: str, seconds: float) -> JobStatus:
+    """Wait for the job's `result`, or return after some seconds its `progress`."""
     deadline = time.monotonic() + seconds
     if _FOLLOWED.parent.exists():
         _FOLLOWED.touch()
-    while "result" not in (status := system.load(_file(job_id, "status"))):
+    while "result" not in (status := _status(job_id)):
         if not status:
             raise HostError("the host restarted in the middle of the work; it recovers by itself")
         if time.monotonic() > deadline:
-            if not system.is_active(_unit(job_id)) and "result" not in system.load(_file(job_id, "status")):
+            if not system.is_active(_unit(job_id)) and "result" not in _status(job_id):
                 raise HostError(f"the job was stopped; see journalctl -u {_unit(job_id)}")
             return status
         time.sleep(0.03)

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...contract.legacy import Doc
+from ...contract.memory import Holder
 from .system import read
 
 _CONTAINER = re.compile(r"docker[-/]([0-9a-f]{64})")
@@ -37,8 +37,8 @@ def signal_user(uid: int, number: int) -> int:
     return len(theirs)
 
 
-def describe(pid: int) -> Doc:
-    """A process by its name alone: other people's arguments can hold their keys."""
+def describe(pid: int) -> Holder:
+    """Describe a process by its name alone: other people's arguments can hold their keys."""
     return {"pid": pid, "process": read(f"/proc/{pid}/comm") or "?", "container": container_of(pid)}
 
 
@@ -46,7 +46,7 @@ def unit_of(pid: int) -> str:
     return read(f"/proc/{pid}/cgroup").rpartition("/")[2]
 
 
-def listeners(ports: list[int]) -> dict[int, Doc]:
+def listeners(ports: list[int]) -> dict[int, Holder]:
     wanted = {}
     for table in ("tcp", "tcp6"):
         for line in read(f"/proc/net/{table}").splitlines()[1:]:
@@ -54,7 +54,7 @@ def listeners(ports: list[int]) -> dict[int, Doc]:
             address, port = fields[1].split(":")
             if fields[3] == "0A" and int(port, 16) in ports and address in _CLASHING:
                 wanted[f"socket:[{fields[9]}]"] = int(port, 16)
-    found: dict[int, Doc] = {port: {"pid": 0, "process": "unknown", "container": ""} for port in wanted.values()}
+    found: dict[int, Holder] = {port: {"pid": 0, "process": "unknown", "container": ""} for port in wanted.values()}
     for pid in _pids() if wanted else []:
         for target in _open_files(pid):
             if target in wanted:
@@ -79,8 +79,8 @@ def _listing(folder: Path) -> list[Path]:
         return []
 
 
-def largest(count: int) -> list[Doc]:
-    """The processes with the most private memory."""
+def largest(count: int) -> list[Holder]:
+    """List the processes with the most private memory."""
     sizes = {}
     for pid in _pids():
         if match := re.search(r"RssAnon:\s+(\d+)", read(f"/proc/{pid}/status")):

@@ -8,7 +8,7 @@ import json
 import os
 import pwd
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from typing import Any
 from ... import atomic
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.state import UnitState
 from ...contract.units import GIB, size
+from ...contract.words import FreeForm
 
 
 def attempt(*argv: str, timeout: float | None = 60, **options: Any) -> tuple[int, str]:
-    """Exit status and output of a program, also if it is missing (127) or hangs (124)."""
+    """Run a program, and return its exit status and output, also if it is missing (127) or hangs (124)."""
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
     try:
@@ -43,6 +44,7 @@ def run(*argv: str, **options: Any) -> str:
 
 
 def read(path: str | Path) -> str:
+    """Read a file of the system's that need not be there or be readable, such as one in /proc."""
     try:
         return Path(path).read_text(errors="replace").strip()
     except OSError:
@@ -53,7 +55,7 @@ write = atomic.replace
 
 
 def make_folder(path: Path, mode: int = 0o755, group: int = -1) -> None:
-    """Whatever the umask, since services of other users have to get through it."""
+    """Make a folder with exactly this mode, whatever the umask: services of other users have to get through it."""
     path.mkdir(parents=True, exist_ok=True)
     os.chown(path, -1, group)
     path.chmod(mode)
@@ -79,23 +81,29 @@ def journal(unit: str, since: float, lines: int) -> str:
     return attempt(*command, f"--since=@{since:.6f}")[1]
 
 
-def load(path: Path) -> Doc:
-    """A JSON file's content, which is empty if there is no such file."""
+def parse(text: str, path: Path) -> FreeForm:
+    """Parse the JSON that was read from a file, for the caller to give a type."""
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except FileNotFoundError:
-        return {}
+        return json.loads(text)
     except ValueError as error:
         raise HostError(f"{path} is damaged ({error}). Restore it, or remove it to start afresh.") from error
 
 
-def save(path: Path, document: Doc) -> None:
+def load(path: Path) -> FreeForm:
+    """Read a JSON file. The result is empty if there is no such file."""
+    try:
+        return parse(path.read_text(encoding="utf-8", errors="replace"), path)
+    except FileNotFoundError:
+        return {}
+
+
+def save(path: Path, document: Mapping[str, object]) -> None:
     write(path, json.dumps(document, indent=1) + "\n")
 
 
 @contextmanager
 def exclusive(name: str) -> Iterator[None]:
-    """One process at a time on this host. The kernel lets go when the holder dies."""
+    """Let in one process at a time on this host. The kernel lets go when the holder dies."""
     paths.RUN.mkdir(parents=True, exist_ok=True)
     with open(os.open(paths.RUN / f"{name}.lock", os.O_WRONLY | os.O_CREAT, 0o600)) as handle:
         fcntl.flock(handle, fcntl.LOCK_EX)
@@ -118,12 +126,12 @@ def require_space(path: str | Path, needed: int, purpose: str) -> None:
         )
 
 
-def unit_states(names: list[str]) -> dict[str, Doc]:
+def unit_states(names: list[str]) -> dict[str, UnitState]:
     if not names:
         return {}
     status, output = attempt("systemctl", "show", "--property=LoadState,ActiveState,UnitFileState", "--", *names)
     blocks = output.split("\n\n") if status == 0 else [""] * len(names)
-    states = {}
+    states: dict[str, UnitState] = {}
     for name, block in zip(names, blocks, strict=True):
         values = dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
         states[name] = {

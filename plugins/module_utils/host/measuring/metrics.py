@@ -15,9 +15,11 @@ from ...contract.units import TIME_FORMAT
 from ...endpoint import counters
 from ...endpoint.client import Fault
 from ..access import proxy
-from ..base import records, system
+from ..base import system
+from ..base.records import Records
 from ..probing import gpus, memory
 from ..serving import server
+from ..serving.linux import LOCAL
 
 FOLDER = Path("/etc/sparkfleet-metrics")
 CONFIG = FOLDER / "exporter.json"
@@ -71,6 +73,7 @@ def _seconds(stamp: str | None) -> float | None:
 
 
 def _releases() -> Iterator[Sample]:
+    records = Records()
     state, history = records.state(), records.history(200)
     yield "quarantined_releases", {}, len(state["quarantine"])
     yield "switching", {}, bool(state["attempt"])
@@ -78,7 +81,7 @@ def _releases() -> Iterator[Sample]:
     for outcome, events in (("failed", _FAILED), ("passed", _PASSED)):
         last = max((each["at"] for each in history if each["event"] in events), default=None)
         yield "last_rollout_timestamp_seconds", {"outcome": outcome}, _seconds(last) or 0
-    for name, each in server.last_good(state).items():
+    for name, each in server.last_good(LOCAL, state).items():
         labels, ledger, verified = {"model": name}, records.ledger(each.slug), state["verified"].get(name, {})
         release, phase = each.release, each.status().get("phase")
         yield "release_info", labels | {"release": release["id"], "engine": release["engine"]}, 1
@@ -106,7 +109,7 @@ def _gateway() -> Iterator[Sample]:
 
 
 def of_engine(name: str, timeout: float) -> str:
-    each = server.last_good(records.state()).get(name)
+    each = server.last_good(LOCAL).get(name)
     if not each or not each.owns_port():
         return text([("engine_up", {}, 0)])
     if each.release["engine"] not in ("vllm", "llamacpp"):

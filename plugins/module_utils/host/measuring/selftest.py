@@ -9,10 +9,10 @@ from ...contract.memory import chosen_cards
 from ...contract.words import Say
 from ...endpoint import checks
 from ...endpoint.client import Fault
-from ..base import records
 from ..fetching import images
 from ..probing import gpus, memory
 from ..serving import server
+from ..serving.linux import LOCAL
 from ..serving.server import Server
 
 
@@ -52,7 +52,7 @@ def _of_server(each: Server, say: Say) -> Doc:
 
 
 def job(_: Doc, say: Say) -> Doc:
-    servers = {name: each for name, each in server.last_good(records.state()).items() if not each.is_worker}
+    servers = {name: each for name, each in server.last_good(LOCAL).items() if not each.is_worker}
     return {
         "changed": False,
         "container_sees_gpu": _passes(lambda: images.prove_gpu({}, say)) if gpus.pci_ids() else None,

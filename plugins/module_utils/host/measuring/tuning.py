@@ -6,15 +6,17 @@ import threading
 import time
 from types import FrameType
 
-from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.state import Attempt, Event, Health, HostState, Step
+from ...contract.tuning import Trial, TuningRequest, TuningResult, choice_key
 from ...contract.units import boot_id
 from ...contract.words import Say
 from ...endpoint import load
 from ...endpoint.client import Fault
-from ..base import jobs, lease, records, system
-from ..serving import door, server, transaction
+from ..base import jobs, lease
+from ..base.records import Records
+from ..serving import door, recovery, server, verification
+from ..serving.launching import LAUNCHER
 from ..serving.server import Server
 
 ROUNDS = 3
@@ -38,16 +40,24 @@ def _end_when_abandoned() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def key(choice: list[int]) -> str:
-    return ",".join(map(str, choice))
-
-
 class Search:
-    """`sizes` counts each setting's values, of which the first is the original's. `grid` has the allowed mixes."""
-
-    def __init__(self, request: Doc, state: Doc, original: Server, say: Say) -> None:
+    def __init__(self, request: TuningRequest, state: HostState, original: Server, say: Say) -> None:
         self.request, self.state, self.original, self.say = request, state, original, say
-        self.trials: list[Doc] = []
+        self.trials: list[Trial] = []
+        self.attempt = Attempt(
+            by=request["by"],
+            boot=boot_id(),
+            since=time.time(),
+            step=Step.DRAIN,
+            target=state["last_good"],
+            touched=[original.name],
+            suspects=[],
+        )
+
+    def record(self, step: Step, suspects: list[str]) -> None:
+        self.attempt["step"], self.attempt["suspects"] = step, suspects
+        self.state["attempt"] = self.attempt
+        Records().save_state(self.state)
 
     def rates(self, each: Server) -> list[float]:
         settings, endpoint = self.request["settings"], each.endpoint(each.policy["timeouts"]["request"])
@@ -64,73 +74,79 @@ class Search:
 
     def run_alone(self, each: Server) -> list[float]:
         is_trial = each is not self.original
-        self.state["attempt"].update(step="start", suspects=[each.release["id"]] * is_trial)
-        records.save_state(self.state)
-        records.save_release(each.release)
+        Records().save_release(each.release)
+        self.record(Step.START, [each.release["id"]] if is_trial else [])
         each.stop()
         each.start(on_trial=is_trial)
         each.await_ready(self.say)
-        each.verify()
+        verification.verify(each)
         return self.rates(each)
 
-    def attempt(self, choice: list[int], candidate: Doc) -> list[float]:
+    def try_choice(self, choice: list[int]) -> list[float]:
+        """Measure one mix of values. There are no rates if it is not allowed or fails, or if the trials are spent."""
+        candidate = self.request["grid"].get(choice_key(choice))
+        is_spent = len(self.trials) >= self.request["settings"]["trials"]
+        if not candidate or is_spent or candidate["id"] in self.state["quarantine"]:
+            return []
         self.say(f"trial {len(self.trials) + 1}: {candidate['label']}")
-        changes = {name: candidate[name] for name in ("id", "argv", "memory")}
+        release = self.original.release.copy()
+        release["id"], release["argv"], release["memory"] = candidate["id"], candidate["argv"], candidate["memory"]
         try:
-            rates, why = self.run_alone(Server({**self.original.release, **changes})), ""
+            rates, why = self.run_alone(Server(LAUNCHER, release)), ""
         except HostError as error:
             rates, why = [], str(error)
-        self.trials.append({"choice": choice, "rates": rates, "discarded": why})
+        self.trials.append(Trial(choice=choice, rates=rates, discarded=why))
         return rates
 
-    def run(self) -> Doc:
+    def run(self) -> TuningResult:
+        self.record(Step.DRAIN, [])
+        warnings = door.drain(LAUNCHER, [self.original], self.say)
         self.say("measuring the original")
         first = best_rates = self.rates(self.original)
         best = [0] * len(self.request["sizes"])
         for setting, size in enumerate(self.request["sizes"]):
             for value in range(1, size):
-                candidate = self.request["grid"].get(key(choice := [*best[:setting], value, *best[setting + 1 :]]))
-                is_spent = len(self.trials) >= self.request["settings"]["trials"]
-                if not candidate or is_spent or candidate["id"] in self.state["quarantine"]:
-                    continue
-                if rates := self.attempt(choice, candidate):
+                choice = [*best[:setting], value, *best[setting + 1 :]]
+                if rates := self.try_choice(choice):
                     margin = max(LEAST_GAIN, load.noise(rates), load.noise(best_rates))
                     if sum(rates) > sum(best_rates) * (1 + margin):
                         best, best_rates = choice, rates
         self.say("measuring the original again")
-        return {"original": [first, self.run_alone(self.original)], "trials": self.trials, "best": best}
+        last = self.run_alone(self.original)
+        return TuningResult(original=[first, last], trials=self.trials, best=best, warnings=warnings)
 
 
-def _forget(request: Doc, state: Doc) -> None:
+def _forget(request: TuningRequest, state: HostState) -> None:
     kept = {*state["last_good"].values(), *state["previous"].values(), *state["quarantine"]}
     for release_id in {each["id"] for each in request["grid"].values()} - kept:
-        (paths.STATE / "releases" / f"{release_id}.json").unlink(missing_ok=True)
+        Records().forget_release(release_id)
 
 
-def job(request: Doc, say: Say) -> Doc:
-    with system.exclusive("switch"):
-        transaction.recover(say)
-        state, name = records.state(), request["model"]
-        original = server.last_good(state).get(name)
-        if not original or original.release["id"] != request["release"] or original.health() != "healthy":
+def job(request: TuningRequest, say: Say) -> TuningResult:
+    with recovery.switch_lock(LAUNCHER, say):
+        state, name = Records().state(), request["model"]
+        original = server.last_good(LAUNCHER, state).get(name)
+        if not original or original.release["id"] != request["release"] or original.health() != Health.HEALTHY:
             raise HostError(f"{name} is not healthy, or not as the inventory wants it. Run site.yml first.")
-        opened = {"by": request["by"], "boot": boot_id(), "since": time.time(), "step": "drain"}
-        state["attempt"] = {**opened, "target": state["last_good"], "touched": [name], "suspects": []}
+        search = Search(request, state, original, say)
+        restoration = recovery.Restoration(LAUNCHER, state, search.attempt, say)
         try:
             signal.signal(signal.SIGTERM, _interrupt)
             threading.Thread(target=_end_when_abandoned, daemon=True).start()
-            records.save_state(state)
-            door.drain([original], say)
-            found = Search(request, state, original, say).run()
+            result = search.run()
         except Interrupted:
-            found = {"error": "tuning was interrupted"}
+            result = TuningResult(error="tuning was interrupted")
         except HostError as error:
-            found = {"error": f"the original could not be measured: {error}"}
+            result = TuningResult(error=f"the original could not be measured: {error}")
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            trouble = transaction.restore(state, say)
+            restoration.run()
             _forget(request, state)
     if jobs.seconds_unfollowed() >= ABANDONED_SECONDS:
         lease.give_back(request["rollout"]["run"])
-    records.note("tuned", request["by"], f"{name} is back at {request['release']}. {trouble}".strip())
-    return {"changed": False, **found, **({"error": f"the original did not come back: {trouble}"} if trouble else {})}
+    trouble = "; ".join(restoration.failures)
+    Records().note(Event.TUNED, request["by"], f"{name} is back at {request['release']}. {trouble}".strip())
+    result["changed"], result["warnings"] = False, result.get("warnings", []) + restoration.warnings
+    if trouble:
+        result["error"] = f"the original did not come back: {trouble}"
+    return result

@@ -1,99 +1,125 @@
-"""Tells the host's proxy which servers may take requests. Without a proxy, only the marks are kept."""
+"""Tells the host's proxy which servers may take requests. Without a proxy, only the flags are kept."""
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 
-from ...contract.words import Say
-from ..base import system
+from ...contract.release import finish_seconds
+from ...contract.status import Phase
+from ...contract.words import Say, Word
+from ..base.platform import Platform
 from . import members, server
-from .server import Server
+from .server import Flag, Server
 
 USER = "sparkfleet-proxy"
 ADMITTED = Path("/run/sparkfleet-door/admitted")
 # Longer than a gateway's health checks take to notice each change.
 NOTICE_DRAIN_SECONDS, NOTICE_ADMIT_SECONDS = 2, 1
-FINISH_SECONDS = 600
-_OPEN_STATES = {"01", "02", "08"}  # established, connecting, and closed with a reply still to pass on
+# The health checks in a row that a frozen engine may miss.
+_MISSES = 2
 
 
-def exists() -> bool:
-    return ADMITTED.parent.exists()
+class Admission(Word):
+    OPEN = "open"
+    # It fails the gateways' health checks, and still takes what they have already sent.
+    DRAINING = "draining"
+    CLOSED = "closed"
 
 
-def _lines(each: Server) -> list[str]:
-    withheld = system.read(each.withheld)
-    if each.status().get("phase") != "serving" or withheld == "closed" or each.is_worker:
-        return []
-    state = "draining" if withheld or each.silent.exists() else "open"
-    return [f"{name} {state} {each.release['port']} {each.key}\n" for name in (each.name, *each.release["aliases"])]
+def _exists(platform: Platform) -> bool:
+    return platform.door_group() is not None
 
 
-def refresh() -> None:
-    if exists() and (account := system.account(USER)):
-        with system.exclusive("door"):
-            text = "".join(line for each in server.running() for line in _lines(each))
-            system.write(ADMITTED, text, 0o640, (0, account[1]))
+def _admission(each: Server) -> Admission:
+    withheld = each.flag(Flag.WITHHELD)
+    if each.phase() != Phase.SERVING or withheld == Admission.CLOSED or each.is_worker:
+        return Admission.CLOSED
+    if withheld or each.flag(Flag.SILENT) is not None:
+        return Admission.DRAINING
+    return Admission.OPEN
 
 
-def build() -> None:
-    """Before the proxy starts."""
-    if account := system.account(USER):
-        system.make_folder(ADMITTED.parent, 0o750, account[1])
-        refresh()
+def refresh(platform: Platform) -> None:
+    """Write the list of admitted servers, which the proxy reads at each request."""
+    if (group := platform.door_group()) is None:
+        return
+    with platform.exclusive("door"):
+        lines = []
+        for each in server.running(platform):
+            if (admission := _admission(each)) != Admission.CLOSED:
+                names = (each.name, *each.release["aliases"])
+                lines += [f"{name} {admission} {each.release['port']} {each.key}\n" for name in names]
+        platform.write(ADMITTED, "".join(lines), 0o640, group)
 
 
-def _withhold(servers: list[Server], state: str) -> None:
+def _withhold(platform: Platform, servers: list[Server], admission: Admission) -> None:
     for each in servers:
-        system.write(each.withheld, state)
-    refresh()
+        each.set_flag(Flag.WITHHELD, admission)
+    refresh(platform)
 
 
 def close(each: Server) -> None:
-    _withhold([each], "closed")
+    _withhold(each.platform, [each], Admission.CLOSED)
 
 
 def admit(each: Server) -> None:
-    if each.withheld.exists():
-        each.withheld.unlink()
-        refresh()
-        time.sleep(NOTICE_ADMIT_SECONDS if exists() else 0)
+    was_withheld = each.is_withheld()
+    each.clear_flag(Flag.WITHHELD)
+    refresh(each.platform)
+    if was_withheld and _exists(each.platform):
+        each.platform.sleep(NOTICE_ADMIT_SECONDS)
 
 
-def _open_requests(port: int) -> int:
-    """By the proxy's connections to the engine, which also counts those of workers from before a reload."""
-    uid = str((system.account(USER) or [None])[0])
-    rows = [line.split() for line in system.read("/proc/net/tcp").splitlines()[1:]]
-    return sum(row[2].endswith(f":{port:04X}") and row[3] in _OPEN_STATES and row[7] == uid for row in rows)
+def _await_clients(each: Server, began: float, say: Say) -> bool:
+    """Wait for the requests that came through the door, and say whether they all ended."""
+    platform = each.platform
+    while count := platform.open_requests(each.release["port"]):
+        if platform.monotonic() - began > finish_seconds(each.release) or each.flag(Flag.SILENT) is not None:
+            return False
+        say(f"{each.name}: waiting for {count} open requests")
+        platform.sleep(0.2)
+    return True
 
 
-def drain(servers: list[Server], say: Say) -> None:
-    """Send new requests elsewhere, and let the open ones end."""
-    serving = [each for each in servers if _lines(each)] if exists() else []
-    if serving:
-        _withhold(serving, "draining")
-        time.sleep(NOTICE_DRAIN_SECONDS)
-    _withhold(servers, "closed")
-    began = time.monotonic()
-    for each in serving:
-        deadline = began + each.policy["timeouts"].get("finish", FINISH_SECONDS)
-        while (count := _open_requests(each.release["port"])) and time.monotonic() < deadline:
-            if each.silent.exists():
-                break
-            say(f"{each.name}: waiting for {count} open requests")
-            time.sleep(0.2)
+def _await_idle(each: Server) -> bool:
+    """Wait for the requests that the engine itself counts, and say whether they all ended."""
+    deadline = each.platform.monotonic() + each.policy["timeouts"]["drain"]
+    while each.is_busy():
+        if each.platform.monotonic() >= deadline:
+            return False
+        each.platform.sleep(0.2)
+    return True
+
+
+def drain(platform: Platform, servers: list[Server], say: Say) -> list[str]:
+    """Send new requests elsewhere, and let the open ones end. Returns a warning for each server where some did not."""
+    admitted = [each for each in servers if _exists(platform) and _admission(each) != Admission.CLOSED]
+    if admitted:
+        _withhold(platform, admitted, Admission.DRAINING)
+        platform.sleep(NOTICE_DRAIN_SECONDS)
+    _withhold(platform, servers, Admission.CLOSED)
+    began = platform.monotonic()
+    unfinished = {each.name for each in admitted if not _await_clients(each, began, say)}
     for each in servers:
-        members.await_drain(each.release, say)
-        each.drain()
+        members.await_drain(platform, each.release, say)
+        if not _await_idle(each):
+            unfinished.add(each.name)
+    return [
+        f"{name} was stopped with requests still open. timeouts.finish and timeouts.drain say how long it waits"
+        for name in sorted(unfinished)
+    ]
 
 
 def mind(each: Server) -> None:
-    """Keep clients away from an engine that has frozen, long before the watchdog ends it."""
-    misses = 0
+    """Keep clients away from an engine that has frozen, long before the watchdog ends it. It never returns."""
+    platform, misses = each.platform, 0
     while True:
-        time.sleep(5)
-        misses = 0 if not exists() or each.endpoint(10).answers() else misses + 1
-        if (misses >= 2) != each.silent.exists():
-            each.silent.touch() if misses >= 2 else each.silent.unlink()
-            refresh()
+        platform.sleep(5)
+        misses = misses + 1 if _exists(platform) and not each.endpoint(10).answers() else 0
+        is_flagged = each.flag(Flag.SILENT) is not None
+        if misses >= _MISSES and not is_flagged:
+            each.set_flag(Flag.SILENT, "")
+            refresh(platform)
+        elif misses < _MISSES and is_flagged:
+            each.clear_flag(Flag.SILENT)
+            refresh(platform)

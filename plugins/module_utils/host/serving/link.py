@@ -17,6 +17,7 @@ from ..base import system
 from ..probing import network
 from ..probing.network import interfaces
 from . import members
+from .linux import LOCAL
 
 CHAIN = "SPARKFLEET-RANKS"
 # Enough to fill several of the largest frames, so that every answer tests them.
@@ -116,7 +117,7 @@ def _tell(listener: socket.socket, config: LinkConfig) -> None:
     try:
         with listener.accept()[0] as connection:
             connection.settimeout(1)
-            text = json.dumps({**members.own_state(), "host": config["host"], "mtu": config["mtu"]})
+            text = json.dumps({**members.own_state(LOCAL), "host": config["host"], "mtu": config["mtu"]})
             connection.sendall(text.ljust(PADDED_BYTES).encode())
     except (OSError, HostError) as error:
         print(error, flush=True)
@@ -166,7 +167,7 @@ def _why_silent(name: str, address: str, mtu: int) -> str:
 def _hear(name: str, address: str, mtu: int) -> tuple[str, int]:
     """Return the name and the MTU of the host that answers at this address."""
     deadline = time.monotonic() + members.SILENCE_SECONDS
-    while not (state := members.ask(address)):
+    while not (state := LOCAL.ask(address)):
         if time.monotonic() > deadline:
             raise HostError(_why_silent(name, address, mtu))
         time.sleep(members.POLL_SECONDS)

@@ -14,9 +14,11 @@ from ...contract.release import Release, all_weights
 from ...contract.state import Event
 from ...contract.units import size
 from ...contract.words import Say
-from ..base import containers, image_store, records, system
+from ..base import containers, image_store, system
+from ..base.records import Records
 from ..fetching import cache, images
-from . import ollama, transaction
+from . import ollama, recovery, transaction
+from .launching import LAUNCHER
 
 REMOVAL_SECONDS = 600
 
@@ -116,7 +118,7 @@ def sweep(kept: list[Release], data_dirs: set[str], pinned: Pinned | None = None
 
 
 def _stored() -> list[Release]:
-    return [records.release(path.stem) for path in (paths.STATE / "releases").glob("*.json")]
+    return [Records().release(each) for each in Records().release_ids()]
 
 
 def _data_dirs(request: JobRequest, stored: list[Release]) -> set[str]:
@@ -130,9 +132,8 @@ def _one_on_each_disk(folders: set[str]) -> list[Path]:
 
 def prune(request: PruneRequest, say: Say) -> JobResult:
     """Remove all but what the last good releases, and the ones before them, need."""
-    with system.exclusive("switch"):
-        transaction.recover(say)
-        state, stored = records.state(), _stored()
+    with recovery.switch_lock(LAUNCHER, say):
+        state, stored = Records().state(), _stored()
         data_dirs = _data_dirs(request, stored)
         disks = _one_on_each_disk({*data_dirs, image_store.folder(containers.ask("/info") or {})})
         before = sum(map(disk.free_bytes, disks))
@@ -140,10 +141,10 @@ def prune(request: PruneRequest, say: Say) -> JobResult:
         swept = sweep([release for release in stored if release["id"] in ids], data_dirs, request.get("pinned"))
         for release in stored:
             if release["id"] not in ids:
-                (paths.STATE / "releases" / f"{release['id']}.json").unlink()
+                Records().forget_release(release["id"])
         outcome = "nothing was removed" if swept.warnings else "nothing to remove"
         if swept.removed:
-            records.note(Event.PRUNED, request["by"], ", ".join(swept.removed))
+            Records().note(Event.PRUNED, request["by"], ", ".join(swept.removed))
             freed = max(sum(map(disk.free_bytes, disks)) - before, 0)
             outcome = f"removed {', '.join(swept.removed)}; {size(freed)} freed"
         return JobResult(changed=bool(swept.removed), notes=[outcome, *swept.notes], warnings=swept.warnings)
@@ -151,9 +152,8 @@ def prune(request: PruneRequest, say: Say) -> JobResult:
 
 def clear(request: JobRequest, say: Say) -> JobResult:
     """Stop and forget every server, and remove all that sparkfleet fetched."""
-    with system.exclusive("switch"):
-        transaction.recover(say)
-        stopped = transaction.Switch({**request, "releases": []}, say).run()
+    with recovery.switch_lock(LAUNCHER, say):
+        stopped = transaction.Switch(LAUNCHER, {**request, "releases": []}, say).run()
         if "error" in stopped:
             return stopped
         swept = sweep([], _data_dirs(request, _stored()))

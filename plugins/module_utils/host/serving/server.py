@@ -1,188 +1,205 @@
-"""One model's server, as the transaction and the inspection see it from outside."""
+"""One model's server, as the switch and the inspection see it from outside."""
 
 from __future__ import annotations
 
-import secrets
-import time
+import json
 from pathlib import Path
+from typing import cast
 
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
-from ...contract.memory import chosen_cards
-from ...contract.release import is_external, is_worker, peers_of
-from ...contract.units import now
-from ...contract.words import Say
-from ...endpoint import checks, counters
+from ...contract.release import Release, is_external, is_worker
+from ...contract.state import Health, HostState
+from ...contract.status import Ending, Phase, ServerStatus
+from ...contract.words import Say, Word
+from ...endpoint import counters
 from ...endpoint.client import Endpoint, Fault
-from ..base import containers, processes, records, system
-from ..probing import gpus, memory
-from . import members
+from ..base import system
+from ..base.platform import Platform
+from ..base.records import Records
 
-AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
+# Shorter ones would blank ordinary words out of a log.
+_SHORTEST_SECRET = 6
 
 
-def ensure_key() -> None:
-    if not system.read(paths.KEY_FILE):
-        system.write(paths.KEY_FILE, f"sk-{secrets.token_hex(24)}\n")
+class Flag(Word):
+    """The small files in a server's folder, by which the host's processes tell each other of it."""
+
+    # The id of the release that the unit is to run in place of the last good one.
+    TRIAL = "trial"
+    CONTAINER = "container"
+    # Why the guard, the watchdog or a lost peer ended the engine.
+    KILLED = "killed"
+    # While either of these exists, the front door sends clients elsewhere.
+    WITHHELD = "withheld"
+    SILENT = "silent"
+
+
+class StartTimedOut(HostError):
+    """The engine did not answer within timeouts.start."""
+
+
+def scratch_of(slug: str) -> Path:
+    """Return a server's folder under /run, so that a boot forgets any trial and starts the last good release."""
+    return paths.RUN / f"servers/{slug}"
+
+
+def _status_in(platform: Platform, file: Path) -> ServerStatus:
+    text = platform.read(file)
+    return {} if text is None else cast(ServerStatus, system.parse(text, file))
 
 
 class Server:
-    def __init__(self, release: Doc) -> None:
+    def __init__(self, platform: Platform, release: Release) -> None:
+        self.platform, self.records = platform, Records(platform)
         self.release = release
-        self.name: str = release["name"]
-        self.slug: str = release["slug"]
-        self.policy: Doc = release["policy"]
+        self.name, self.slug, self.policy = release["name"], release["slug"], release["policy"]
         self.is_worker = is_worker(release)
         self.unit = f"sparkfleet-server@{self.slug}.service"
-        # Under /run, so that a boot forgets any trial and starts the last good release.
-        self.scratch: Path = paths.RUN / "servers" / self.slug
-        self.trial = self.scratch / "trial"
-        # While either exists, the front door sends clients elsewhere.
-        self.withheld, self.silent = self.scratch / "withheld", self.scratch / "silent"
+        self.scratch = scratch_of(self.slug)
+        self.status_file = self.scratch / "status.json"
+
+    def flag(self, name: Flag) -> str | None:
+        return self.platform.read(self.scratch / name)
+
+    def set_flag(self, name: Flag, text: str) -> None:
+        self.platform.write(self.scratch / name, text)
+
+    def clear_flag(self, name: Flag) -> None:
+        self.platform.remove(self.scratch / name)
 
     @property
     def key(self) -> str:
-        return self.release.get("secrets", {}).get(self.release["key_variable"]) or system.read(paths.KEY_FILE)
+        given = self.release.get("secrets", {}).get(self.release["key_variable"])
+        return given or self.platform.read(paths.KEY_FILE) or ""
 
     def endpoint(self, timeout: float) -> Endpoint:
         health = self.release.get("traits", {}).get("health", "/health")
-        return Endpoint(f"http://127.0.0.1:{self.release['port']}/v1", self.key, timeout, health)
+        return self.platform.endpoint(self.release["port"], self.key, timeout, health)
 
-    def status(self) -> Doc:
-        """What the supervisor last wrote: the release, the phase, and why if it has ended."""
-        return system.load(self.scratch / "status.json")
+    def status(self) -> ServerStatus:
+        """Return what the supervisor last wrote."""
+        return _status_in(self.platform, self.status_file)
+
+    def set_status(self, status: ServerStatus) -> None:
+        self.platform.write(self.status_file, json.dumps(status))
+
+    def phase(self) -> Phase | None:
+        return self.status().get("phase")
 
     def container(self) -> str:
-        return system.read(self.scratch / "container")
+        return self.flag(Flag.CONTAINER) or ""
 
-    def impostor(self) -> str:
-        """A container that someone else started under this server's name. A start removes it."""
-        found = containers.ask(f"/containers/sparkfleet-{self.slug}/json") or {}
-        is_ours = not found or containers.LABEL in (found["Config"].get("Labels") or {})
-        return "" if is_ours else str(found["Id"])
+    def is_on_trial(self) -> bool:
+        return self.flag(Flag.TRIAL) is not None
+
+    def is_withheld(self) -> bool:
+        return self.flag(Flag.WITHHELD) is not None
+
+    def is_swapped(self) -> bool:
+        """Say whether someone else's container has this server's name. A start removes it."""
+        return self.platform.has_foreign_container(self.slug)
 
     def owns_port(self) -> bool:
         if is_external(self.release):
             return True
-        holder = processes.listeners([self.release["port"]]).get(self.release["port"], {})
-        return bool(self.container()) and holder.get("container") == self.container()
+        holder, container = self.platform.port_holder(self.release["port"]), self.container()
+        return bool(holder and container and holder["container"] == container)
 
-    def health(self, active: bool | None = None) -> str:
-        """healthy, starting, unresponsive or down."""
+    def health(self, is_active: bool | None = None) -> Health:
+        """Look at the server now. A caller that knows whether its unit is active spares the question."""
         status = self.status()
-        if status.get("release") != self.release["id"] or not (
-            system.is_active(self.unit) if active is None else active
-        ):
-            return "down"
-        if status["phase"] in ("waiting", "starting"):
-            return "starting"
-        if status["phase"] != "serving":
-            return "down"
-        return "healthy" if self.is_worker or (self.owns_port() and self.endpoint(10).answers()) else "unresponsive"
-
-    def activity(self, timeout: float) -> tuple[float, float] | None:
-        """Open requests, and a figure that changes as long as the engine works."""
-        found = self.counters(timeout)
-        return (found["running"] + found["waiting"], found["work"]) if found else None
+        if status.get("release") != self.release["id"]:
+            return Health.DOWN
+        if is_active is None:
+            is_active = self.platform.is_active(self.unit)
+        if is_active and status["phase"] in (Phase.WAITING, Phase.STARTING):
+            return Health.STARTING
+        if not is_active or status["phase"] != Phase.SERVING:
+            return Health.DOWN
+        if self.is_worker or (self.owns_port() and self.endpoint(10).answers()):
+            return Health.HEALTHY
+        return Health.UNRESPONSIVE
 
     def counters(self, timeout: float) -> dict[str, float]:
+        """Read the engine's counters. There are none if it has no metrics, or does not answer."""
         try:
             return counters.read(self.endpoint(timeout).text("/metrics"))
         except Fault:
             return {}
 
     def is_busy(self) -> bool:
-        return bool((self.activity(2) or (0, 0))[0])
-
-    def drain(self) -> None:
-        deadline = time.monotonic() + self.policy["timeouts"]["drain"]
-        while time.monotonic() < deadline and self.is_busy():
-            time.sleep(0.2)
+        found = self.counters(2)
+        return bool(found) and found["running"] + found["waiting"] > 0
 
     def stop(self) -> None:
-        system.run("systemctl", "stop", self.unit, timeout=None)
-        system.attempt("systemctl", "reset-failed", self.unit)
-        self.trial.unlink(missing_ok=True)
+        self.platform.stop_unit(self.unit)
+        self.clear_flag(Flag.TRIAL)
 
     def start(self, on_trial: bool = False) -> None:
-        records.update_ledger(self.slug, strikes=0, restarts=0)
-        (self.scratch / "status.json").unlink(missing_ok=True)
+        """Start the unit with a fresh restart budget: on this release if on trial, or else on the last good one."""
+        self.records.save_ledger(self.slug, {**self.records.ledger(self.slug), "strikes": 0, "restarts": 0})
+        self.platform.remove(self.status_file)
         if on_trial:
-            system.write(self.trial, self.release["id"])
-        system.run("systemctl", "start", self.unit, timeout=None)
+            self.set_flag(Flag.TRIAL, self.release["id"])
+        self.platform.start_unit(self.unit)
+
+    def kill(self, why: str) -> None:
+        """End the engine's processes at once, and leave the reason for its supervisor."""
+        try:
+            self.set_flag(Flag.KILLED, why)
+        finally:
+            self.platform.kill_container(self.container())
+
+    def _raise_if_over(self, status: ServerStatus, patient: bool) -> None:
+        may_come_back = patient and not status.get("alone")
+        if status.get("phase") == Phase.HALTED or (status.get("phase") == Phase.ENDED and not may_come_back):
+            kind = StartTimedOut if status.get("ending") == Ending.TIMED_OUT else HostError
+            raise kind(status["why"], self.log(status["since"]))
 
     def await_ready(self, say: Say, patient: bool = False) -> None:
         """Follow the supervisor until the engine answers. With patience, sit through restarts within the budget."""
-        began, looked = time.monotonic(), time.monotonic()
-        while (status := self.status()).get("phase") != "serving":
-            may_come_back = patient and not status.get("alone")
-            if status.get("phase") == "halted" or (status.get("phase") == "ended" and not may_come_back):
-                raise HostError(status["why"], self.log(status["since"]))
-            if time.monotonic() - looked > 2:
-                looked = time.monotonic()
-                if not system.is_active(self.unit) and self.status() == status:
+        clock = self.platform
+        began = looked = clock.monotonic()
+        while (status := self.status()).get("phase") != Phase.SERVING:
+            self._raise_if_over(status, patient)
+            if clock.monotonic() - looked > 2:
+                looked = clock.monotonic()
+                if not self.platform.is_active(self.unit) and self.status() == status:
                     raise HostError("its service stopped during the start", self.log(status.get("since", 0)))
                 say(f"{self.name}: {status.get('why') or 'loading'} ({(looked - began) // 10 * 10:.0f} s)")
-            time.sleep(0.05)
+            clock.sleep(0.05)
 
     def log(self, since: float = 0, lines: int = 600) -> str:
-        text = system.journal(self.unit, since, lines)
+        """Return the end of the server's journal, with its secrets blanked."""
+        text = self.platform.journal(self.unit, since, lines)
         for secret in (self.key, *self.release.get("secrets", {}).values()):
-            text = text.replace(secret, "***") if len(secret) >= 6 else text
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
         return text
 
-    def _clock_trouble(self) -> str:
-        for card in chosen_cards(gpus.cards()[0], self.release["devices"])[:1]:
-            if card["mhz"] and card["max_mhz"] and card["mhz"] < card["max_mhz"] * 0.35:
-                return (
-                    f"The GPU ran at {card['mhz']} of {card['max_mhz']} MHz under load. "
-                    "Unless its clock is capped, shut down and unplug the power for some minutes"
-                )
-        return ""
 
-    def verify(self, last_good_tok_s: float = 0) -> Doc:
-        release = self.release
-        facts = self._check_leader() if self.is_worker else self._run_checks(last_good_tok_s)
-        if release.get("expected_kv_gib"):
-            facts["kv_gib"] = memory.logged_cache(self.log(self.status().get("since", 0), 5000))
-        facts["driver"] = gpus.loaded_driver() if release["devices"] else ""
-        return {"release": release["id"], "policy": release["policy_id"], "at": now(), **facts}
-
-    def _check_leader(self) -> Doc:
-        for name, address in peers_of(self.release).items():
-            if not members.serves(members.ask(address), self.release):
-                raise HostError(f"its leader {name} does not serve this release")
-        return {"checks": [{"name": "leader", "status": "pass", "detail": ""}]}
-
-    def _run_checks(self, last_good_tok_s: float) -> Doc:
-        """Raises if one fails, or if anything but its container could have answered."""
-        release, container, since = self.release, self.container(), self.status().get("since", 0)
-        session = checks.Session(self.endpoint(self.policy["timeouts"]["request"]), self.name, release["task"])
-        session.names, session.last_good_tok_s = list(release["aliases"]), last_good_tok_s
-        session.read_clock = self._clock_trouble if release["devices"] else None
-        session.is_shared = self.is_busy
-        results = checks.verify(session, self.policy["checks"])
-        # The checks only see that it has gone.
-        if why := system.read(self.scratch / "killed"):
-            raise HostError(why, self.log(since))
-        for result in results:
-            if result["status"] == "fail":
-                raise HostError(f"the check {result['name']} failed: {result['detail']}", self.log(since))
-        if self.container() != container or not self.owns_port():
-            raise HostError("its container did not last through the checks", self.log(since))
-        return {"checks": results, **session.figures}
+def last_good(platform: Platform, state: HostState | None = None) -> dict[str, Server]:
+    """Return the servers of the last good set, by model. Without a `state`, the stored one is read."""
+    records = Records(platform)
+    releases = records.releases((state or records.state())["last_good"])
+    return {name: Server(platform, release) for name, release in releases.items()}
 
 
-def last_good(state: Doc) -> dict[str, Server]:
-    return {name: Server(release) for name, release in records.releases(state["last_good"]).items()}
+def slugs(platform: Platform) -> list[str]:
+    """List every server that has been started since the boot."""
+    return platform.names(paths.RUN / "servers")
 
 
-def running() -> list[Server]:
-    """Every server that has a supervisor or a trial, whether or not the record still names it."""
+def statuses(platform: Platform) -> list[ServerStatus]:
+    return [_status_in(platform, scratch_of(slug) / "status.json") for slug in slugs(platform)]
+
+
+def running(platform: Platform) -> list[Server]:
+    """List every server that has a supervisor or a trial, whether or not the state still names it."""
     found = []
-    for folder in sorted((paths.RUN / "servers").glob("*")):
-        release_id = system.read(folder / "trial") or system.load(folder / "status.json").get("release")
-        if release_id and (paths.STATE / "releases" / f"{release_id}.json").exists():
-            found.append(Server(records.release(release_id)))
+    for scratch in map(scratch_of, slugs(platform)):
+        release_id = platform.read(scratch / Flag.TRIAL) or _status_in(platform, scratch / "status.json").get("release")
+        if release_id and (release := Records(platform).find_release(release_id)):
+            found.append(Server(platform, release))
     return found

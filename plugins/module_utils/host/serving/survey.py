@@ -2,42 +2,51 @@
 
 from __future__ import annotations
 
-from ...contract import paths
-from ...contract.legacy import Doc
-from ..base import records, system
+from ...contract.jobs import LogsRequest, Texts
+from ...contract.state import ServerSurvey, Survey
+from ..base import system
+from ..base.records import Records, public
 from . import server
+from .linux import LOCAL
+from .server import Server
 
 
-def deployment(more_units: list[str]) -> Doc:
+def _of_server(each: Server, is_active: bool) -> ServerSurvey:
+    ledger = each.records.ledger(each.slug)
+    return ServerSurvey(
+        release=public(each.release),
+        health=each.health(is_active),
+        enabled=each.unit in LOCAL.servers_at_boot(),
+        container=each.container(),
+        swapped=each.is_swapped(),
+        restarts=ledger["restarts"],
+        withheld=each.is_withheld(),
+        incident=ledger["incident"],
+    )
+
+
+def deployment(more_units: list[str]) -> Survey:
+    records = Records()
     state = records.state()
-    servers = server.last_good(state)
+    servers = server.last_good(LOCAL, state)
     units = system.unit_states([*more_units, *(each.unit for each in servers.values())])
-    return {
-        "state": state,
-        "units": units,
-        "previous": [records.public(release) for release in records.releases(state["previous"]).values()],
-        "servers": {
-            name: {
-                "release": records.public(each.release),
-                "health": each.health(units[each.unit]["active"]),
-                # By the link: an older systemd reports the state that it saw at its last reload.
-                "enabled": (server.AT_BOOT / each.unit).is_symlink(),
-                "container": each.container(),
-                "swapped": bool(each.impostor()),
-                "restarts": records.ledger(each.slug)["restarts"],
-                "withheld": each.withheld.exists(),
-                "incident": records.ledger(each.slug)["incident"],
-            }
-            for name, each in servers.items()
-        },
-    }
+    return Survey(
+        state=state,
+        units=units,
+        previous=[public(release) for release in records.releases(state["previous"]).values()],
+        servers={name: _of_server(each, units[each.unit]["active"]) for name, each in servers.items()},
+    )
 
 
-def logs(request: Doc) -> Doc:
+def logs(request: LogsRequest) -> Texts:
+    """Return the servers' journals, and the kept logs of failed releases: if asked for, or if no other serves."""
+    records, lines = Records(), request["lines"]
     state = records.state()
-    found = {name: each.log(lines=request["lines"]) for name, each in server.last_good(state).items()}
+    servers = server.last_good(LOCAL, state)
+    texts = {name: each.log(lines=lines) for name, each in servers.items() if request["model"] in ("", name)}
     for release_id, entry in state["quarantine"].items():
-        if entry["model"] not in found or request.get("failed"):
-            kept = system.read(paths.STATE / "logs" / f"{release_id}.log").splitlines()[-request["lines"] :]
-            found[f"{entry['model']} (failed release {release_id})"] = "\n".join(kept)
-    return {"texts": {name: text for name, text in found.items() if request.get("model", "") in ("", name.split()[0])}}
+        name = entry["model"]
+        if request["model"] in ("", name) and (request["failed"] or name not in servers):
+            kept = records.failure_log(release_id).splitlines()[-lines:]
+            texts[f"{name} (failed release {release_id})"] = "\n".join(kept)
+    return Texts(texts=texts)

@@ -2,285 +2,303 @@
 
 from __future__ import annotations
 
-import time
+from typing import cast
 
-from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.jobs import JobResult, SwitchRequest
 from ...contract.memory import holder_label
-from ...contract.release import group_of, is_external
-from ...contract.state import quarantined
-from ...contract.units import boot_id, now
+from ...contract.release import Release, group_of, is_external
+from ...contract.state import Attempt, Event, Health, HostState, Mark, Step, Verified, quarantined
+from ...contract.status import Ending, Phase
+from ...contract.units import now
 from ...contract.words import Say
-from ..base import containers, processes, records, system
-from ..fetching import weights
-from ..measuring import benchmark
-from . import door, members, server
-from .server import Server
-
-# If the host goes down in one of these steps, the release may be what took it down.
-RISKY_STEPS = ("start", "verify", "soak")
-
-
-def _summary(ids: dict[str, str]) -> str:
-    return ", ".join(f"{name} {release_id}" for name, release_id in ids.items()) or "no models"
+from ..base.platform import Launcher
+from ..base.records import Records
+from . import door, members, recovery, server
+from .gate import Gate
+from .launching import LAUNCHER
+from .neighbours import Neighbours
+from .recovery import going_on, summary
+from .server import Server, StartTimedOut
+from .verification import baseline, verify
 
 
-def enable_at_boot(servers: list[Server]) -> None:
-    """Without a reload, which can take the GPU away from other people's containers."""
-    wanted, enabled = (
-        {each.unit for each in servers},
-        {link.name for link in server.AT_BOOT.glob("sparkfleet-server@*")},
-    )
-    for verb, units in (("enable", wanted - enabled), ("disable", enabled - wanted)):
-        if units:
-            system.run("systemctl", verb, "--no-reload", *sorted(units))
-
-
-def _quarantine(state: Doc, release: Doc, why: str, log: str, by_policy: bool = False) -> None:
-    entry = {"model": release["name"], "hardware": release["hardware"], "at": now(), "why": why}
-    state["quarantine"][release["id"]] = {**entry, "policy": release["policy_id"] if by_policy else None}
-    system.write(paths.STATE / "logs" / f"{release['id']}.log", log + "\n")
-
-
-def restore(state: Doc, say: Say) -> str:
-    """Close the open attempt by going back to the last good set, from records alone. Returns what went wrong."""
-    touched, troubles = state["attempt"]["touched"], []
-    state["attempt"]["step"] = "restore"
-    records.save_state(state)
-    others = [each for each in server.running() if state["last_good"].get(each.name) != each.release["id"]]
-    # Only one that failed its soak has had clients.
-    door.drain([each for each in others if not each.withheld.exists()], say)
-    for other in others:
-        other.stop()
-    good = server.last_good(state)
-    for name in [name for name in good if name in touched and not state["stopped"]]:
-        say(f"{name}: restoring {good[name].release['id']}")
-        try:
-            if good[name].health() not in ("healthy", "starting"):
-                door.close(good[name])
-                good[name].stop()
-                good[name].start()
-            good[name].await_ready(say, patient=True)
-            state["verified"][name] = good[name].verify()
-            door.admit(good[name])
-        except HostError as error:
-            state["verified"].pop(name, None)
-            troubles.append(f"{name}: {error}")
-    state["attempt"] = None
-    records.save_state(state)
-    enable_at_boot(list(good.values()))
-    return "; ".join(troubles)
-
-
-def settle(state: Doc) -> None:
-    """Make the units agree with a committed record."""
-    good = list(server.last_good(state).values())
-    for trial in (paths.RUN / "servers").glob("*/trial"):
-        trial.unlink()
-    enable_at_boot(good)
-
-
-def recover(say: Say) -> None:
-    """Finish what a power cut or a killed process left open. The caller holds the switch lock."""
-    state = records.state()
-    if not (attempt := state["attempt"]):
-        return settle(state)
-    why = f"the switch was interrupted at the step {attempt['step']}"
-    if attempt["boot"] != boot_id() and attempt["step"] in RISKY_STEPS:
-        why = f"the host went down at the step {attempt['step']}"
-        for release_id in attempt["suspects"]:
-            release = records.release(release_id)
-            _quarantine(state, release, why, Server(release).log(attempt["since"]))
-    say(why)
-    trouble = restore(state, say)
-    records.note("recovered", attempt["by"], f"{why}; back at {_summary(state['last_good'])}. {trouble}".strip())
-    return None
+def _requested(request: SwitchRequest, records: Records) -> list[Release]:
+    """Return the requested releases whole: with their secrets, or from the host's records if only an id was sent."""
+    releases: list[Release] = []
+    for given in request["releases"]:
+        if "argv" in given:
+            releases.append({**cast(Release, given), "secrets": request.get("secrets", {}).get(given["id"], {})})
+        else:
+            releases.append(records.release(given["id"]))
+    return releases
 
 
 class Switch:
-    """`request` has `releases` (whole, or only the `id` of a stored one), `by`, and the options read below."""
+    """One switch. The caller holds the switch lock."""
 
-    def __init__(self, request: Doc, say: Say) -> None:
-        self.request, self.say = request, say
-        self.state = records.state()
-        self.old = server.last_good(self.state)
-        self.new: dict[str, Server] = {}
-        for given in request["releases"]:
-            secrets = request.get("secrets", {}).get(given["id"], {})
-            release = {**given, "secrets": secrets} if "argv" in given else records.release(given["id"])
-            self.new[release["name"]] = Server(release)
+    def __init__(self, platform: Launcher, request: SwitchRequest, say: Say) -> None:
+        self.platform, self.records, self.request, self.say = platform, Records(platform), request, say
+        self.state = self.records.state()
+        self.old = server.last_good(platform, self.state)
+        self.new = {each["name"]: Server(platform, each) for each in _requested(request, self.records)}
         self.target = {name: each.release["id"] for name, each in self.new.items()}
         self.changed = [name for name in self.target if self.target[name] != self.state["last_good"].get(name)]
         self.removed = [name for name in self.old if name not in self.new]
+        # Of the models whose release stays.
         self.health = {name: self.old[name].health() for name in self.new if name not in self.changed}
-        self.repaired = [name for name, health in self.health.items() if health not in ("healthy", "starting")]
-        self.verified: dict[str, Doc] = {}
+        self.repaired = [name for name in self.health if self.health[name] in (Health.DOWN, Health.UNRESPONSIVE)]
+        self.touched = self.removed + self.changed + self.repaired
+        self.attempt = Attempt(
+            by=request["by"],
+            boot=platform.boot_id(),
+            since=platform.time(),
+            step=Step.DRAIN,
+            target=self.target,
+            touched=list(self.touched),
+            suspects=[],
+            groups=[group_of(self.new[name].release) for name in self.changed],
+        )
+        self.verified: dict[str, Verified] = {}
+        # The server that is blamed if something fails now.
         self.current: Server | None = None
-        self.gate = benchmark.Gate(request.get("gate"), say)
+        self.neighbours = Neighbours([])
+        self.warnings: list[str] = []
+        self.gate = Gate(request.get("gate"), say)
 
     def refuse_what_cannot_work(self) -> None:
+        """Raise, before anything is stopped, if a release that is to start could not."""
         ours = [each for each in self.old.values() if not is_external(each.release)]
-        freed = {each.release["port"] for each in ours if each.owns_port() or each.impostor()}
+        freed = {each.release["port"] for each in ours if each.owns_port() or each.is_swapped()}
         for name in self.changed + self.repaired:
             release = self.new[name].release
-            held = quarantined(self.state, release)
-            if held and name in self.changed and not self.request.get("retry"):
-                raise HostError(f"{name}: release {release['id']} is quarantined: {held['why']}")
-            if is_external(release):
-                continue
-            if not containers.image(containers.tag(release["image"]["digest"])) or not weights.present(release):
-                raise HostError(f"{name}: the image or the weights are not on the host. Run site.yml with no tags.")
-            holder = processes.listeners([release["port"]]).get(release["port"])
-            if holder and release["port"] not in freed:
-                raise HostError(f"{name}: port {release['port']} is held by {holder_label(holder)}")
+            entry = quarantined(self.state, release)
+            if entry and name in self.changed and not self.request.get("retry"):
+                raise HostError(f"{name}: release {release['id']} is quarantined: {entry['why']}")
+            if not is_external(release):
+                self._require_room(release, freed)
 
-    def step(self, step: str, subject: Server | None = None) -> None:
-        """Written before the step is taken, so that a host that freezes knows afterwards what it was doing."""
-        self.current = subject
+    def _require_room(self, release: Release, freed_ports: set[int]) -> None:
+        name, port = release["name"], release["port"]
+        if not self.platform.is_staged(release):
+            raise HostError(f"{name}: the image or the weights are not on the host. Run site.yml with no tags.")
+        holder = self.platform.port_holder(port)
+        if holder and port not in freed_ports:
+            raise HostError(f"{name}: port {port} is held by {holder_label(holder)}")
+
+    def step(self, step: Step, subject: Server | None = None) -> None:
+        """Record a step before it is taken, so that a host that freezes knows afterwards what it was doing."""
+        self.current = None
         names = [subject.name] if subject else self.changed
-        suspects = [self.target[name] for name in names if name in self.changed]
-        self.state["attempt"].update(step=step, suspects=suspects)
-        records.save_state(self.state)
-        self.say(f"{subject.name}: {step}" if subject else step)
+        self.attempt["step"] = step
+        self.attempt["suspects"] = [self.target[name] for name in names if name in self.changed]
+        self.state["attempt"] = self.attempt
+        self.records.save_state(self.state)
+        self.current = subject
+        if subject:
+            self.say(f"{subject.name}: {step}")
+        else:
+            self.say(step)
 
-    def baseline(self, name: str) -> float:
-        """The speed to compare with. Other weights under the same name have a speed of their own."""
+    def speed_to_keep(self, name: str) -> float:
+        """Return the speed to which a new release is held, or 0. Other weights have a speed of their own."""
         before = self.old.get(name)
-        if not before or before.release["model"] != self.new[name].release["model"]:
+        if name not in self.changed or not before or before.release["model"] != self.new[name].release["model"]:
             return 0
-        return self.state["verified"].get(name, {}).get("tok_s", 0)
+        return baseline(self.state["verified"].get(name, {}))
 
-    def replace(self) -> None:
-        leaving = [self.old[name] for name in self.removed + self.changed + self.repaired if name in self.old]
-        for name in [name for name in self.changed if group_of(self.new[name].release)]:
-            self.step("agree")
-            members.agree(self.new[name].release, self.say)
-        if leaving:
-            self.step("drain")
-            door.drain(leaving, self.say)
-            self.gate.measure_old([each for each in leaving if each.name in self.changed])
-            self.step("stop")
+    def check(self, each: Server) -> None:
+        earlier = self.verified.get(each.name) or self.state["verified"].get(each.name)
+        self.verified[each.name] = verify(each, earlier, self.speed_to_keep(each.name))
+
+    def stop_old(self) -> None:
+        for name in self.changed:
+            if group_of(self.new[name].release):
+                self.step(Step.AGREE)
+                members.agree(self.platform, self.new[name].release, self.say)
+        leaving = [self.old[name] for name in self.touched if name in self.old]
+        if not leaving:
+            return
+        self.step(Step.DRAIN)
+        self.warnings += door.drain(self.platform, leaving, self.say)
+        self.gate.measure_old([each for each in leaving if each.name in self.changed])
+        self.step(Step.STOP)
         for each in leaving:
             each.stop()
+
+    def start_new(self, each: Server) -> None:
+        self.current = None
+        self.records.save_release(each.release)
+        self.step(Step.START, each)
+        door.close(each)
+        each.start(on_trial=each.name in self.changed)
+        each.await_ready(self.say)
+        self.step(Step.VERIFY, each)
+        self.check(each)
+        self.gate.judge(each)
+        self.neighbours.confirm()
+        door.admit(each)
+
+    def confirm_alive(self) -> None:
+        """Raise if a server has died since it passed its checks, perhaps of the next one's start."""
+        for name in self.changed + self.repaired:
+            self.current = self.new[name]
+            self.current.await_ready(self.say)
+        self.current = None
+
+    def soak(self, seconds: float) -> None:
+        self.step(Step.SOAK)
+        deadline = self.platform.monotonic() + seconds
+        while self.platform.monotonic() < deadline:
+            self.confirm_alive()
+            self.platform.sleep(0.2)
+        for name in self.changed:
+            self.current = self.new[name]
+            self.check(self.current)
+        self.current = None
+        self.neighbours.confirm()
+
+    def replace(self) -> None:
+        """Take every step up to the commit."""
+        starting = [self.new[name] for name in self.repaired + self.changed]
+        if starting:
+            kept = [self.old[name] for name, health in self.health.items() if health == Health.HEALTHY]
+            self.neighbours = Neighbours(kept)
+        self.stop_old()
         # A shared model comes last, so that little can fail here once the other hosts have kept it.
-        for name in sorted(self.repaired + self.changed, key=lambda name: bool(group_of(self.new[name].release))):
-            each = self.new[name]
-            records.save_release(each.release)
-            self.step("start", each)
-            door.close(each)
-            each.start(on_trial=name in self.changed)
-            each.await_ready(self.say)
-            self.step("verify", each)
-            self.verified[name] = each.verify(self.baseline(name) if name in self.changed else 0)
-            self.gate.judge(each)
-            door.admit(each)
+        for each in sorted(starting, key=lambda each: bool(group_of(each.release))):
+            self.start_new(each)
         self.confirm_alive()
         if self.request.get("soak") and self.changed:
             self.soak(self.request["soak"])
-        for worker in [self.new[name] for name in self.changed if self.new[name].is_worker]:
-            self.step("verify", worker)
-            members.await_verdict(worker.release, self.say)
-
-    def confirm_alive(self) -> None:
-        """One that passed its checks may since have died, perhaps of the next one's start."""
         for name in self.changed:
-            self.current = self.new[name]
-            self.current.await_ready(self.say)
+            if self.new[name].is_worker:
+                self.step(Step.VERIFY, self.new[name])
+                members.await_verdict(self.platform, self.new[name].release, self.say)
 
-    def soak(self, seconds: float) -> None:
-        self.step("soak")
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            self.confirm_alive()
-            time.sleep(0.2)
-        for name in self.changed:
-            self.current = self.new[name]
-            self.verified[name] = self.current.verify(self.baseline(name))
+    def committed_state(self) -> HostState:
+        before, state = self.state, self.state.copy()
+        if self.target != before["last_good"]:
+            state["previous"] = before["last_good"] or before["previous"]
+            state["rollout"] = self.request["rollout"]
+        state["last_good"], state["attempt"] = self.target, None
+        state["verified"] = {name: self.verified.get(name, before["verified"].get(name, {})) for name in self.new}
+        state["quarantine"] = {key: why for key, why in before["quarantine"].items() if key not in self.target.values()}
+        if self.request.get("hold"):
+            state["hold"] = Mark(by=self.request["by"], at=now())
+        return state
 
     def commit(self) -> None:
-        state = self.state
-        enable_at_boot([*self.old.values(), *self.new.values()])
-        if self.target != state["last_good"]:
-            state["previous"] = state["last_good"] or state["previous"]
-            state["rollout"] = self.request["rollout"]
-        state["verified"] = {name: self.verified.get(name, state["verified"].get(name, {})) for name in self.new}
-        state["quarantine"] = {key: why for key, why in state["quarantine"].items() if key not in self.target.values()}
-        state.update(last_good=self.target, attempt=None)
-        if self.request.get("hold"):
-            state["hold"] = {"by": self.request["by"], "at": now()}
-        records.save_state(state)
-        settle(state)
-        for name in self.changed:
-            # One that died just now, still on trial, was not restarted by its unit.
-            if self.new[name].status().get("phase") == "halted":
-                self.new[name].stop()
-                self.new[name].start()
-        event = self.request.get("event") or ("deployed" if self.changed + self.removed else "repaired")
-        records.note(event, self.request["by"], _summary(self.target))
+        """Record the new set as last good. The one write of the state decides: until it succeeds, all is undone."""
+        self.current = None
+        # Both sets, since a boot just now may find either state.
+        recovery.enable_at_boot(self.platform, [*self.old.values(), *self.new.values()])
+        state = self.committed_state()
+        self.records.save_state(state)
+        self.state = state
 
-    def undo(self, error: Exception) -> Doc:
-        culprit, log = self.current, getattr(error, "log", "")
-        why = str(error) if isinstance(error, HostError) else f"{type(error).__name__}: {error}"
-        result: Doc = {"error": why, "log": log}
-        if culprit:
-            result.update(model=culprit.name, release=culprit.release["id"])
-            # A release that never got to run, for want of memory or a port, is not to blame.
-            # Nor does a worker judge: its leader does.
-            if culprit.name in self.changed and culprit.status().get("launched") and not culprit.is_worker:
-                by_policy = self.state["attempt"]["step"] != "start" or "timeouts.start" in why
-                _quarantine(self.state, culprit.release, why, log, by_policy)
-                result["quarantined"] = True
-            if culprit.name in self.repaired:
-                self.state["attempt"]["touched"].remove(culprit.name)
-                self.state["verified"].pop(culprit.name, None)
-        result["restored"] = [name for name in self.state["attempt"]["touched"] if name in self.old]
-        result["restore_error"] = restore(self.state, self.say)
-        records.note("failed", self.request["by"], f"{_summary(self.target)}: {why}")
+    def tidy(self) -> None:
+        """Do what follows from a commit. A failure here leaves the new set serving, and so is only a warning."""
+        with going_on(self.warnings, "the release is kept, but its units could not be set in order; run this again"):
+            recovery.settle(self.platform, self.state)
+            for name in self.changed:
+                # One that died just now, still on trial, was not restarted by its unit.
+                if self.new[name].phase() == Phase.HALTED:
+                    self.new[name].stop()
+                    self.new[name].start()
+        usual = Event.DEPLOYED if self.changed + self.removed else Event.REPAIRED
+        self.note(self.request.get("event", usual), summary(self.target))
+
+    def note(self, event: Event, detail: str) -> None:
+        with going_on(self.warnings, "the history could not be written"):
+            self.records.note(event, self.request["by"], detail)
+
+    def is_at_fault(self, culprit: Server, error: Exception) -> bool:
+        """Say whether a failure is the new release's own.
+
+        It is not if the engine never got to run, for want of memory or a port, or if the host failed us. Nor does a
+        worker judge: its leader does.
+        """
+        if culprit.name not in self.changed or culprit.is_worker or isinstance(error, OSError):
+            return False
+        status = culprit.status()
+        has_run = status.get("release") == culprit.release["id"] and status["launched"]
+        return has_run and status.get("ending") != Ending.HOST_FAILED
+
+    def blame(self, culprit: Server, error: Exception, result: JobResult) -> None:
+        result["model"], result["release"] = culprit.name, culprit.release["id"]
+        if self.is_at_fault(culprit, error):
+            by_policy = self.attempt["step"] != Step.START or isinstance(error, StartTimedOut)
+            recovery.quarantine(self.state, culprit.release, result["error"], by_policy)
+            result["quarantined"] = True
+            with going_on(self.warnings, "its log could not be kept"):
+                self.records.save_failure_log(culprit.release["id"], result["log"])
+        if culprit.name in self.repaired:
+            # It is the last good release that has just failed, so there is nothing to go back to.
+            self.attempt["touched"].remove(culprit.name)
+            self.state["verified"].pop(culprit.name, None)
+
+    def undo(self, error: Exception) -> JobResult:
+        result = JobResult(changed=True, error=f"{type(error).__name__}: {error}", log="")
+        if isinstance(error, HostError):
+            result["error"], result["log"] = str(error), error.log
+        if self.current:
+            self.blame(self.current, error, result)
+        for each in self.neighbours.silenced:
+            with going_on(self.warnings, f"{each.name} could not be stopped"):
+                each.stop()
+        self.attempt["touched"] += [each.name for each in self.neighbours.ended()]
+        restoration = recovery.Restoration(self.platform, self.state, self.attempt, self.say)
+        restoration.run()
+        self.note(Event.FAILED, f"{summary(self.target)}: {result['error']}")
+        result["restored"] = [name for name in self.attempt["touched"] if name in self.old]
+        result["restore_error"] = "; ".join(restoration.failures)
+        result["warnings"] = self.warnings + restoration.warnings
         return result
 
-    def recheck(self, name: str) -> None:
+    def is_stale(self, each: Server) -> bool:
+        """Say whether a server that keeps running has yet to pass the checks that it now has."""
+        passed = self.state["verified"].get(each.name, {}).get("policy")
+        return passed != each.release["policy_id"] or each.is_withheld() or each.name in self.request.get("recheck", [])
+
+    def recheck(self, each: Server) -> None:
         """Verify a server that keeps running: its checks or its policy changed, or someone asked."""
-        each = self.new[name]
-        self.say(f"{name}: verify")
+        self.say(f"{each.name}: verify")
+        earlier = self.state["verified"].pop(each.name, None)
         try:
             each.await_ready(self.say)
-            self.state["verified"][name] = each.verify()
-            records.save_release(each.release)
+            verified = verify(each, earlier)
+            self.records.save_release(each.release)
+            self.state["verified"][each.name] = verified
             door.admit(each)
-        except HostError:
-            self.state["verified"].pop(name, None)
-            raise
         finally:
-            records.save_state(self.state)
+            self.records.save_state(self.state)
 
-    def run(self) -> Doc:
+    def run(self) -> JobResult:
         self.refuse_what_cannot_work()
-        touched = self.removed + self.changed + self.repaired
-        if touched:
-            started = {"by": self.request["by"], "boot": boot_id(), "since": time.time()}
-            started["groups"] = [group_of(self.new[name].release) for name in self.changed]
-            self.state["attempt"] = {**started, "target": self.target, "touched": list(touched), "suspects": []}
+        if self.touched:
             try:
                 self.replace()
+                self.commit()
             except Exception as error:  # whatever it was, the host must not be left dark
-                return {"changed": True, **self.undo(error)}
-            self.commit()
-        updated = False
+                return self.undo(error)
+            self.tidy()
+        warnings = self.warnings + self.gate.warnings
+        result = JobResult(changed=bool(self.touched), notes=self.gate.notes, warnings=warnings)
         for name, each in self.new.items():
-            stale = self.state["verified"].get(name, {}).get("policy") != each.release["policy_id"]
-            stale |= each.withheld.exists() or name in self.request.get("recheck", [])
-            if name not in touched and (stale or self.request.get("verify") or self.health[name] == "starting"):
-                updated |= stale
+            if name in self.touched:
+                continue
+            is_stale = self.is_stale(each)
+            if is_stale or self.request.get("verify") or self.health[name] == Health.STARTING:
                 try:
-                    self.recheck(name)
+                    self.recheck(each)
                 except HostError as error:
-                    return {"changed": bool(touched), "error": str(error), "log": error.log, "model": name}
-        return {"changed": bool(touched) or updated, "notes": self.gate.notes}
+                    return {**result, "error": str(error), "log": error.log, "model": name}
+                result["changed"] |= is_stale
+        return result
 
 
-def switch(request: Doc, say: Say) -> Doc:
+def switch(request: SwitchRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     say("waiting for an earlier switch to finish")
-    with system.exclusive("switch"):
-        recover(say)
-        return Switch(request, say).run()
+    with recovery.switch_lock(platform, say):
+        return Switch(platform, request, say).run()

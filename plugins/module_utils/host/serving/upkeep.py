@@ -3,55 +3,67 @@
 from __future__ import annotations
 
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.jobs import JobRequest, JobResult, StoredRelease, SwitchRequest
+from ...contract.state import Event, Health, Mark
 from ...contract.units import now
 from ...contract.words import Say
-from ..base import records, system
-from . import door, server, transaction
+from ..base.platform import Launcher
+from ..base.records import Records
+from . import door, recovery, server
+from .launching import LAUNCHER
+from .transaction import Switch
 
 
-def stop(request: Doc, say: Say) -> Doc:
-    """Servers stay stopped, across boots and runs, until someone starts them."""
-    with system.exclusive("switch"):
-        transaction.recover(say)
+def stop(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    """Stop the servers. They stay stopped, across boots and runs, until someone starts them."""
+    records = Records(platform)
+    with recovery.switch_lock(platform, say):
         state = records.state()
-        if state["stopped"]:
+        servers = list(server.last_good(platform, state).values())
+        # An earlier stop may have been recorded and then cut short.
+        if state["stopped"] and not any(platform.is_active(each.unit) for each in servers):
             return {"changed": False, "notes": ["already stopped"]}
-        records.save_state({**state, "stopped": {"by": request["by"], "at": now()}})
-        door.drain(servers := list(server.last_good(state).values()), say)
+        records.save_state({**state, "stopped": Mark(by=request["by"], at=now())})
+        warnings = door.drain(platform, servers, say)
         for each in servers:
             say(f"{each.name}: stop")
             each.stop()
-        records.note("stopped", request["by"], ", ".join(state["last_good"]))
-        return {"changed": True, "notes": ["stopped; `sparkfleet start` brings the servers back"]}
+        records.note(Event.STOPPED, request["by"], ", ".join(state["last_good"]))
+        return {"changed": True, "notes": ["stopped; `sparkfleet start` brings the servers back"], "warnings": warnings}
 
 
-def _keep_last_good(request: Doc, say: Say, **options: object) -> Doc:
-    releases = [{"id": release_id} for release_id in records.state()["last_good"].values()]
-    return transaction.Switch({**request, "releases": releases, **options}, say).run()
+def _to_last_good(request: JobRequest, records: Records) -> SwitchRequest:
+    stored = [StoredRelease(id=release_id) for release_id in records.state()["last_good"].values()]
+    return SwitchRequest(by=request["by"], rollout=request["rollout"], data_dir=request["data_dir"], releases=[*stored])
 
 
-def start(request: Doc, say: Say) -> Doc:
-    with system.exclusive("switch"):
-        transaction.recover(say)
+def start(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    records = Records(platform)
+    with recovery.switch_lock(platform, say):
         records.save_state({**records.state(), "stopped": None})
-        return _keep_last_good(request, say, event="started")
+        return Switch(platform, {**_to_last_good(request, records), "event": Event.STARTED}, say).run()
 
 
-def verify(request: Doc, say: Say) -> Doc:
-    with system.exclusive("switch"):
-        transaction.recover(say)
-        for name, each in server.last_good(records.state()).items():
-            if (health := each.health()) != "healthy":
+def verify(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    with recovery.switch_lock(platform, say):
+        for name, each in server.last_good(platform).items():
+            if (health := each.health()) != Health.HEALTHY:
                 raise HostError(f"{name} is {health}; `sparkfleet start` or site.yml brings it back")
-        return _keep_last_good(request, say, verify=True)
+        return Switch(platform, {**_to_last_good(request, Records(platform)), "verify": True}, say).run()
 
 
-def unhold(request: Doc, _: Say) -> Doc:
-    with system.exclusive("switch"):
+def unhold(request: JobRequest, _: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    records = Records(platform)
+    with platform.exclusive("switch"):
         state = records.state()
         if not state["hold"]:
             return {"changed": False, "notes": ["was not held"]}
         records.save_state({**state, "hold": None})
-        records.note("unheld", request["by"], "")
+        records.note(Event.UNHELD, request["by"], "")
         return {"changed": True, "notes": ["follows the inventory again from the next run"]}
+
+
+def recover(platform: Launcher = LAUNCHER) -> None:
+    """Close a switch that a restart interrupted. Its unit runs this at every boot."""
+    with platform.exclusive("switch"):
+        recovery.recover(platform, platform.log)

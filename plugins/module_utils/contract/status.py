@@ -1,0 +1,62 @@
+"""What a server's supervisor tells the rest of its host, and a host tells those with which it shares a model."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .words import Word
+
+
+class Phase(Word):
+    WAITING = "waiting"
+    STARTING = "starting"
+    SERVING = "serving"
+    STOPPING = "stopping"
+    # The engine has ended, and its unit will start it again.
+    ENDED = "ended"
+    # It has ended, and stays down.
+    HALTED = "halted"
+
+
+class Ending(Word):
+    """Ends of a start that the switch has to tell from an engine's own failure."""
+
+    TIMED_OUT = "timed out"
+    # A write or another call of the host's own failed.
+    HOST_FAILED = "host failed"
+
+
+class ServerStatus(TypedDict, total=False):
+    """Empty if the server has had no supervisor since its last start. Otherwise it has the first five keys."""
+
+    release: str
+    phase: Phase
+    why: str
+    # When the supervisor began, which tells this run of it from any other.
+    since: float
+    launched: bool
+    ending: Ending
+    # What it depends on never came.
+    alone: bool
+    # For a rank of a shared model: its group, whether it waits for its peers, and the `since` of those that it met.
+    group: str
+    meeting: bool
+    met: dict[str, float]
+
+
+class MemberState(TypedDict):
+    """What a host tells over the link."""
+
+    rank: ServerStatus
+    # The groups of its last good releases, and of those that its switch is trying.
+    good: list[str]
+    trying: list[str]
+    # Whether it is switching, or stopped.
+    busy: bool
+
+
+class LinkAnswer(MemberState):
+    """The same, with what the link's own service adds."""
+
+    host: str
+    mtu: int

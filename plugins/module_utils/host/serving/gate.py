@@ -1,0 +1,48 @@
+"""Holds an upgrade to the benchmark of the release before it. Both are measured while they have no clients."""
+
+from __future__ import annotations
+
+from ...contract.errors import HostError
+from ...contract.legacy import Doc
+from ...contract.words import Say
+from ...endpoint import benchmark, comparison
+from .server import Server
+
+
+def generates(each: Server) -> bool:
+    """Say whether a server takes requests for tokens, and so can be benchmarked."""
+    return each.release["task"] != "embedding" and not each.is_worker
+
+
+def measure(each: Server, settings: Doc, say: Say) -> Doc:
+    endpoint = each.endpoint(each.policy["timeouts"]["request"])
+    return benchmark.of_endpoint(endpoint, each.name, each.release["task"], settings, say)
+
+
+class Gate:
+    def __init__(self, settings: Doc | None, say: Say) -> None:
+        """With no settings, it lets every release through."""
+        self.settings, self.say = settings, say
+        self.before: dict[str, Doc] = {}
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def measure_old(self, servers: list[Server]) -> None:
+        if not self.settings:
+            return
+        for each in filter(generates, servers):
+            try:
+                self.before[each.name] = measure(each, self.settings, self.say)
+            except HostError as error:
+                self.warnings.append(f"the upgrade's gate has nothing to compare with: {error}")
+
+    def judge(self, each: Server) -> None:
+        """Raise if a new release is worse twice: a first run can still be compiling kernels."""
+        if not self.settings or each.name not in self.before:
+            return
+        for _ in range(2):
+            after = measure(each, self.settings, self.say)
+            if not (losses := comparison.losses(self.before[each.name], after, self.settings["max_slowdown"])):
+                self.notes.append(f"{each.name} passed the upgrade's gate")
+                return
+        raise HostError(f"it is worse than the release before it (sparkfleet_upgrade_gate): {losses}")

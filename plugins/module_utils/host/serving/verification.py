@@ -1,0 +1,78 @@
+"""Puts a running server through its checks."""
+
+from __future__ import annotations
+
+from ...contract.errors import HostError
+from ...contract.memory import chosen_cards
+from ...contract.release import peers_of
+from ...contract.state import CheckResult, Verdict, Verified
+from ...contract.units import now
+from ...endpoint import checks
+from ..probing import memory
+from . import members
+from .server import Flag, Server
+
+# Below this share of its maximum under load, a GPU's clock is stuck.
+_STUCK_CLOCK = 0.35
+
+
+def baseline(verified: Verified) -> float:
+    """Return the speed that a release has shown it can reach, or 0. Older records have only their last figure."""
+    return verified.get("best_tok_s", verified.get("tok_s", 0))
+
+
+def verify(server: Server, earlier: Verified | None = None, last_good_tok_s: float = 0) -> Verified:
+    """Run the server's checks, and raise if one fails.
+
+    `earlier` is the model's last verification. If that was of the same release, its speed is remembered: this one may
+    be sharing the engine with clients.
+    """
+    release = server.release
+    found = _check_leader(server) if server.is_worker else _run_checks(server, last_good_tok_s)
+    found["release"], found["policy"], found["at"] = release["id"], release["policy_id"], now()
+    found["driver"] = server.platform.driver() if release["devices"] else ""
+    if release.get("expected_kv_gib"):
+        found["kv_gib"] = memory.logged_cache(server.log(server.status().get("since", 0), 5000))
+    if earlier and earlier.get("release") == release["id"]:
+        found["best_tok_s"] = max(baseline(earlier), baseline(found))
+    return found
+
+
+def _clock_trouble(server: Server) -> str:
+    for card in chosen_cards(server.platform.cards(), server.release["devices"])[:1]:
+        if card["mhz"] and card["max_mhz"] and card["mhz"] < card["max_mhz"] * _STUCK_CLOCK:
+            return (
+                f"The GPU ran at {card['mhz']} of {card['max_mhz']} MHz under load. "
+                "Unless its clock is capped, shut down and unplug the power for some minutes"
+            )
+    return ""
+
+
+def _check_leader(server: Server) -> Verified:
+    for name, address in peers_of(server.release).items():
+        if not members.serves(server.platform.ask(address), server.release):
+            raise HostError(f"its leader {name} does not serve this release")
+    return {"checks": [CheckResult(name="leader", status=Verdict.PASS, detail="")]}
+
+
+def _run_checks(server: Server, last_good_tok_s: float) -> Verified:
+    """Ask the engine. Raises if a check fails, or if anything but its container could have answered."""
+    release, container, since = server.release, server.container(), server.status().get("since", 0)
+    session = checks.Session(server.endpoint(server.policy["timeouts"]["request"]), server.name, release["task"])
+    session.names, session.last_good_tok_s = list(release["aliases"]), last_good_tok_s
+    session.is_shared = server.is_busy
+    if release["devices"]:
+        session.read_clock = lambda: _clock_trouble(server)
+    results = checks.verify(session, server.policy["checks"])
+    # The checks only see that it has gone.
+    if why := server.flag(Flag.KILLED):
+        raise HostError(why, server.log(since))
+    for result in results:
+        if result["status"] == Verdict.FAIL:
+            raise HostError(f"the check {result['name']} failed: {result['detail']}", server.log(since))
+    if server.container() != container or not server.owns_port():
+        raise HostError("its container did not last through the checks", server.log(since))
+    found: Verified = {"checks": results}
+    if session.figures:
+        found["ttft_ms"], found["tok_s"] = session.figures["ttft_ms"], session.figures["tok_s"]
+    return found
