@@ -2,4 +2,4 @@
 ansible:
   env:
     LAB_ENGINE: fake
-    LAB_MACHINES: cpu
+    LAB_MACHINES: current-cpu

@@ -27,11 +27,12 @@ def test_a_stale_spec_is_refreshed(lab, node):
 def test_a_spec_without_the_device_fails_the_proof(lab, node):
     node.sh(f"rm {SPEC} && cp /usr/bin/nvidia-ctk /root/ && sed -i s/nvidiactl/other/ /usr/bin/nvidia-ctk")
     text = lab.converge(ok=False)
-    node.sh(f"rm {SPEC} && cp /root/nvidia-ctk /usr/bin/")
+    node.sh("cp /root/nvidia-ctk /usr/bin/ && systemctl restart nvidia-cdi-refresh")
     assert "a container does not see the GPU" in text
 
 
-def test_dgx_os_keeps_an_old_toolkit_until_there_is_consent(lab, node):
+def test_dgx_os_keeps_an_old_toolkit_until_there_is_consent(lab, node, request):
+    request.addfinalizer(lambda: node.sh("rm -f /etc/dgx-release"))
     node.sh("apt-get install -y --allow-downgrades " + " ".join(f"{name}=1.17.8-1" for name in PACKAGES))
     node.sh(f"rm -f {SPEC}; echo DGX_OTA_VERSION=7.2.3 > /etc/dgx-release")
     assert "1.19.1 mends a container escape" in lab.converge()

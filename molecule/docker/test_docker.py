@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from lab.common import APT, REGISTRY
 
 DAEMON_JSON = "/etc/docker/daemon.json"
@@ -11,11 +13,6 @@ def test_docker_comes_from_the_signed_repository_where_it_was_missing(node):
     assert node.infra.file("/etc/apt/sources.list.d/sparkfleet-docker.sources").contains(
         "^Signed-By: /etc/apt/keyrings/"
     )
-
-
-def test_a_good_docker_is_kept(lab):
-    assert lab.hosts[1].infra.package("docker.io").is_installed
-    assert not lab.hosts[1].infra.package("docker-ce").is_installed
 
 
 def test_settings_are_merged_into_the_users_and_are_live(lab):
@@ -36,8 +33,17 @@ def test_settings_that_docker_refuses_change_nothing(lab, node):
     assert node.sh(f"cat {DAEMON_JSON}") == before
 
 
-def test_other_peoples_containers_need_consent_for_a_restart(lab, node):
+@pytest.fixture
+def theirs(node):
+    """Someone else's container. Afterwards Docker is as it was."""
+    node.sh(f"cp -p {DAEMON_JSON} /root/")
     node.sh(f"docker run -d --network none --name theirs --init --entrypoint sleep {REGISTRY}/lab/fake:nightly 600")
+    yield
+    node.sh(f"docker rm -f theirs && cp -p /root/daemon.json {DAEMON_JSON}")
+    node.sh("systemctl reset-failed docker && systemctl restart docker")
+
+
+def test_other_peoples_containers_need_consent_for_a_restart(lab, node, theirs):
     lab.set("lab-01", docker_daemon={"log-driver": "local"})
     assert "would stop the containers theirs" in lab.converge(ok=False)
     assert node.sh("docker ps --format '{{.Names}}'") == "theirs"
@@ -46,12 +52,13 @@ def test_other_peoples_containers_need_consent_for_a_restart(lab, node):
     assert node.sh("docker info --format '{{.LoggingDriver}}'") == "local"
 
 
-def test_the_hosts_own_apt_entry_is_used_and_no_second_is_added(lab):
+def test_a_good_docker_is_kept_and_once_it_is_gone_the_hosts_own_apt_entry_is_used(lab):
     host = lab.hosts[1]
+    assert host.infra.package("docker.io").is_installed
+    assert not host.infra.package("docker-ce").is_installed
     host.sh("systemctl stop docker.socket docker && apt-get remove -y docker.io")
-    host.write(
-        "/etc/apt/sources.list.d/mine.list", f"deb [signed-by=/srv/apt/key.asc] {APT}/docker/debian trixie stable\n"
-    )
+    entry = f"deb [signed-by=/srv/apt/key.asc] {APT}/docker/debian {host.system.codename} stable\n"
+    host.write("/etc/apt/sources.list.d/mine.list", entry)
     lab.converge()
     assert host.infra.package("docker-ce").is_installed
     assert not host.infra.package("containerd").is_installed

@@ -1,8 +1,18 @@
+import pytest
+
 CAPS = ["-pm 1", "-lgc 300,2200", "-pl 450"]
 
 
 def settings(node):
     return node.sh("cat /run/lab/settings").splitlines()
+
+
+@pytest.fixture(autouse=True)
+def capped(lab, node):
+    """The caps have been set once, and nothing else."""
+    if settings(node) != CAPS:
+        node.sh(": > /run/lab/settings")
+        lab.converge()
 
 
 def test_the_caps_are_set_and_set_again_at_boot(node):

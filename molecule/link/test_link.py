@@ -15,6 +15,15 @@ def pair(lab):
     return lab
 
 
+@pytest.fixture
+def serving(pair):
+    """The pair, with the shared model in service and nothing else."""
+    is_up = pair.hosts[1].succeeds("docker inspect sparkfleet-smol | grep -q -- --headless") and pair.hosts[0].answer()
+    if not is_up:
+        pair.site()
+    return pair
+
+
 def releases(lab):
     return [host.state()["last_good"]["smol"] for host in lab.hosts]
 
@@ -35,7 +44,50 @@ def test_the_management_interface_is_refused(lab):
     assert "10.213.78.111" not in lab.hosts[0].sh("ip address show eth0")
 
 
+def test_addresses_that_the_owner_set_in_the_other_order_are_left_alone(pair):
+    owners = dict(zip(pair.hosts, ("192.168.100.11/24", "192.168.100.10/24"), strict=True))
+    for host, address in owners.items():
+        host.sh(f"ip address add {address} dev {CABLE}")
+        pair.set(host.name, link={"interfaces": [CABLE]})
+    try:
+        text = pair.converge(ok=False)
+        for host, address in owners.items():
+            assert f"sparkfleet_link: {{interfaces: [{CABLE}], addresses: [{address}], mtu: 9000}}" in text
+            assert host.sh(f"ip address show {CABLE}").count("192.168.100.") == 1
+    finally:
+        for host, address in owners.items():
+            host.sh(f"ip address del {address} dev {CABLE}")
+
+
+@pytest.mark.full
+def test_the_same_addresses_are_adopted_with_their_mtu(lab):
+    forget = "systemctl stop sparkfleet-link && rm -f /run/sparkfleet/link.json /etc/sparkfleet-link.json"
+    for host in lab.hosts:
+        host.sh(f"{forget} && ip link set {CABLE} mtu 1500")
+    try:
+        lab.converge()
+        assert [host.sh(f"cat /sys/class/net/{CABLE}/mtu") for host in lab.hosts] == ["1500", "1500"]
+    finally:
+        for host in lab.hosts:
+            host.sh(f"{forget} && ip address flush dev {CABLE}")
+        lab.converge()
+
+
+def test_a_port_that_is_made_anew_gets_its_address_again(lab, node):
+    """As when a Spark's cable is reseated. The real port is set aside, since it cannot be made anew from here."""
+    is_set_up = f"ip address show {CABLE} | grep -q 10.213.78.111/24 && grep -q 9000 /sys/class/net/{CABLE}/mtu"
+    node.sh(f"ip link set {CABLE} down && ip address flush dev {CABLE} && ip link set {CABLE} name aside")
+    try:
+        node.sh(f"ip link add {CABLE} type veth peer name vethfar")
+        wait_for("the new port's address", lambda: node.succeeds(is_set_up), 20)
+    finally:
+        node.sh(f"ip link del {CABLE}; ip link set aside name {CABLE}")
+    wait_for("the peer's call", lambda: lab.hosts[1].succeeds("bash -c ': < /dev/tcp/10.213.78.111/29500'"), 20)
+
+
 def test_both_ranks_start_and_only_the_leader_serves(pair):
+    # The link is checked before a new release.
+    pair.override(args={"seed": 99})
     text = pair.site()
     leader, worker = pair.hosts
     assert "its link to lab-02 works" in text
@@ -46,6 +98,7 @@ def test_both_ranks_start_and_only_the_leader_serves(pair):
     assert pair.status()["exit"] == 0
 
 
+@pytest.mark.usefixtures("serving")
 def test_a_release_that_fails_on_the_leader_is_undone_on_both(pair):
     before = releases(pair)
     pair.override(args={"fake-fault": "garbage"})
@@ -57,6 +110,7 @@ def test_a_release_that_fails_on_the_leader_is_undone_on_both(pair):
     assert "Paris" in pair.hosts[0].answer()
 
 
+@pytest.mark.usefixtures("serving")
 def test_when_one_rank_dies_both_restart(pair):
     before = pair.containers()
     pair.hosts[1].sh("docker kill sparkfleet-smol")
@@ -65,17 +119,20 @@ def test_when_one_rank_dies_both_restart(pair):
     assert not set(pair.containers()) & set(before)
 
 
+@pytest.mark.usefixtures("serving")
 def test_one_host_cannot_switch_without_the_other(pair):
     pair.override(args={"seed": 1})
     assert "shares this model with lab-02, which is not in this run" in pair.site("-l", "lab-01", ok=False)
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("serving")
 def test_nor_can_one_be_retired(pair):
     assert "lab-02 shares smol with lab-01" in pair.cli("retire", "lab-02", ok=False)
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("serving")
 def test_a_link_that_drops_large_frames_is_named(pair):
     rule = f"INPUT -i {CABLE} -m length --length 1501:65535 -j DROP"
     pair.override(args={"seed": 1})

@@ -14,6 +14,9 @@ from lab.common import wait_for
 def served(lab):
     lab.set(gateway_keys={"ann": ANN})
     lab.set("lab-02", open_to_lan=True)
+    if not all(host.succeeds("systemctl is-active sparkfleet-exporter") and host.answer() for host in lab.hosts):
+        lab.site()
+    wait_for("the scrapes", lambda: len(query(lab, "sparkfleet_engine_up == 1")) == 2)
     return lab
 
 
@@ -28,9 +31,12 @@ def firing(lab):
     return {(each["metric"]["alertname"], each["metric"]["host"]) for each in query(lab, 'ALERTS{alertstate="firing"}')}
 
 
+def rollout_alerts(lab):
+    """Those that another test's failed rollout has left."""
+    return {"RolloutFailed"} if any(host.state()["quarantine"] for host in lab.hosts) else set()
+
+
 def test_every_target_of_the_inventory_is_scraped(served):
-    served.site()
-    wait_for("the scrapes", lambda: len(query(served, "sparkfleet_engine_up == 1")) == 2)
     targets = {(each["metric"]["job"], each["metric"]["host"]) for each in query(served, "up == 1")}
     assert targets == {(job, host) for job in ("hosts", "engines") for host in ("lab-01", "lab-02")}
     assert len(query(served, "llamacpp:tokens_predicted_total > 0")) == 2
@@ -57,7 +63,7 @@ def test_metrics_reach_no_one_but_the_monitor_and_it_reaches_no_model(served):
 
 
 def test_a_frozen_engine_fires_its_alert(served):
-    assert {name for name, _ in firing(served)} <= {"DiskFull"}
+    assert {name for name, _ in firing(served)} <= {"DiskFull"} | rollout_alerts(served)
     served.hosts[1].sh("docker pause sparkfleet-smol")
     try:
         wait_for("the alert", lambda: ("EngineStalled", "lab-02") in firing(served), 60)

@@ -90,6 +90,7 @@ class Docker(TypedDict):
     version: str
     cdi: bool
     cgroup_driver: str
+    # Bytes free where it keeps images.
     free: int
     containers: list[Container]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...contract.facts import Container, Docker
 from ...contract.words import FreeForm
-from ..base import containers, system
+from ..base import containers, image_store, system
 
 
 def _is_hooked(container_id: str) -> bool:
@@ -42,6 +42,6 @@ def facts(has_gpu: bool, slugs: list[str]) -> Docker:
         version=info.get("ServerVersion", ""),
         cdi=bool(info.get("CDISpecDirs")),
         cgroup_driver=info.get("CgroupDriver", ""),
-        free=system.free_bytes(info.get("DockerRootDir") or "/var/lib"),
+        free=system.free_bytes(image_store.folder(info)),
         containers=[_container(each, has_gpu, slugs) for each in running or []],
     )
