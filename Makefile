@@ -12,7 +12,7 @@ SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV := .venv/bin
 
-.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements
+.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements upstream
 
 setup: .venv/installed
 
@@ -52,6 +52,9 @@ scenarios: setup
 
 bench: setup
 	$(VENV)/python -m lab.bench $(PARTS)
+
+upstream: setup
+	$(VENV)/python -m lab.upstream $(PARTS)
 
 picture: setup
 	$(VENV)/python -m lab.picture

@@ -3,8 +3,10 @@
 import json
 import platform
 import shutil
+import sys
 import tarfile
 import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,8 @@ PUBLIC = {
 }
 LLAMACPP = "llama.cpp=9222=cpu*"
 VLLM = "0.32.0"
+# No build of this one runs on a CPU, but its parser does.
+NEWER_VLLM = "0.35.0"
 OLLAMA = "0.24.0"
 BUILT = {"llamacpp": "llamacpp-9222", "vllm": f"vllm-{VLLM}", "ollama": f"ollama-{OLLAMA}"}
 ENTRYPOINTS = {"vllm": ["vllm", "serve"], "ollama": ["ollama"]}
@@ -76,6 +80,20 @@ def _install_vllm(prefix: Path) -> None:
     script.write_text(script.read_text().replace(str(prefix), "/opt/engine"))
 
 
+def _newer_parser_layer(target: Path) -> None:
+    say(f"downloading vLLM {NEWER_VLLM} (once, 215 MB)")
+    with tempfile.TemporaryDirectory(dir=CACHE) as work:
+        folder = Path(work) / "opt/newer"
+        pip = (sys.executable, "-m", "pip")
+        for_the_image = ("--no-deps", "--only-binary=:all:", "--python-version=3.11")
+        run(*pip, "download", *for_the_image, "--dest", work, f"vllm=={NEWER_VLLM}")
+        with zipfile.ZipFile(next(Path(work).glob("*.whl"))) as wheel:
+            wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith((".py", "/METADATA"))])
+        # All that its serve command imports beyond the libraries of the lab's vLLM.
+        run(*pip, "install", *for_the_image, "--target", folder, "orjson")
+        run("tar", "-C", work, "--owner=0", "--group=0", "-cf", target, "opt")
+
+
 def _fake_layer(target: Path) -> None:
     with tarfile.open(target, "w") as archive:
         for program in ("llama-server", "vllm", "spark"):
@@ -109,6 +127,21 @@ def _real_layer(name: str, target: Path) -> None:
         _conda_layer(target, [LLAMACPP], _trim_llamacpp)
 
 
+def _debian_layer(client: docker.DockerClient) -> Path:
+    return _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
+
+
+def publish_newer_parser(client: docker.DockerClient, reference: str) -> None:
+    """Publish the lab's vLLM image with the Python code of NEWER_VLLM over it. It reads arguments, and cannot serve."""
+    layers = [
+        _debian_layer(client),
+        _layer(BUILT["vllm"], lambda target: _real_layer("vllm", target)),
+        _layer(f"vllm-parser-{NEWER_VLLM}", _newer_parser_layer),
+    ]
+    env = [PATH, "LD_LIBRARY_PATH=/opt/engine/lib", "PYTHONPATH=/opt/newer"]
+    registry.publish(reference, layers, {"Entrypoint": ENTRYPOINTS["vllm"], "Env": env}, [ARCHITECTURE])
+
+
 def publish(
     client: docker.DockerClient,
     name: str,
@@ -132,7 +165,7 @@ def publish(
             lambda target: images.export(client, images.build(client, "llamacpp", CURRENT), target),
         )
         return registry.publish(reference, [debians], config, [ARCHITECTURE])
-    debian = _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
+    debian = _debian_layer(client)
     if name == "fake":
         script = _layer(f"fake-{file_sha256(SOURCE / 'standins/fake_engine.py')[:12]}", _fake_layer)
         # Both entries hold this machine's programs, so that a simulated Spark can run the arm64 one.

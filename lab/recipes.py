@@ -1,5 +1,6 @@
 """The bundled recipes' commands, for the real engines' parsers."""
 
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.engines import ENGINES
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
@@ -9,7 +10,7 @@ from .common import ROOT
 
 
 def commands(engine: str) -> dict[str, list[str]]:
-    """For each recipe, each hardware that it claims, and each rank."""
+    """Return a command for each recipe, each hardware that it claims, and each rank."""
     found: dict[str, list[str]] = {}
     for name, recipe in catalog.bundled().items():
         for kind in recipe["variants"] if recipe["engine"] == engine else []:
@@ -21,3 +22,8 @@ def commands(engine: str) -> dict[str, list[str]]:
             findings.raise_errors()
             found |= {f"{name}, {kind}, {rank}": host.models["m"].argv(Lock()) for rank, host in plan.hosts.items()}
     return found
+
+
+def vllm_parse() -> str:
+    """Return the script that has vLLM's parser read a command."""
+    return ENGINES["vllm"].rehearsal([])[2]

@@ -61,7 +61,7 @@ def publish(reference: str, layers: list[Path], config: dict[str, Any], architec
 
 
 def publish_model(reference: str, layers: dict[str, bytes]) -> None:
-    """As Ollama's library holds one."""
+    """Publish a model as Ollama's library holds one."""
     repository, tag = reference.split(":")
 
     def store(data: bytes, kind: str, place: str = "_layers") -> dict[str, Any]:

@@ -28,13 +28,13 @@ class Outcome:
 
 
 def environment(**more: str) -> dict[str, str]:
-    """Without Molecule's settings, so that commands behave as they do in a user's shell."""
+    """Return the environment without Molecule's settings, so that commands behave as in a user's shell."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))}
     return {**kept, "NO_COLOR": "1", **more}
 
 
 def execute(*argv: Any, ok: bool | None = True, cwd: Path = ROOT, **env: str) -> Outcome:
-    """`ok` is whether it has to succeed or to fail; None for either."""
+    """Run a command. `ok` is whether it has to succeed or to fail; None for either."""
     streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     done = subprocess.run([str(word) for word in argv], cwd=cwd, env=environment(**env), text=True, **streams)
     if ok is not None and (done.returncode == 0) != ok:
@@ -62,7 +62,7 @@ class Host:
         return str(self.infra.check_output(command))
 
     def succeeds(self, command: str) -> bool:
-        """Not over SSH, so that it also works while the host boots."""
+        """Tell whether a command succeeds. Not over SSH, so that it also works while the host boots."""
         return bool(fleet.container(self.name).exec_run(["sh", "-c", command]).exit_code == 0)
 
     def write(self, path: str, text: str) -> None:
@@ -75,7 +75,7 @@ class Host:
         return json.loads(self.sh(f"docker inspect sparkfleet-{model}"))[0]
 
     def answer(self, model: str = "smol", port: int = 8000) -> str:
-        """What the server says is the capital of France, or nothing. By curl, apart from the kit's own client."""
+        """Ask the server for the capital of France, by curl and not the kit's client. Empty if it does not answer."""
         question = {"role": "user", "content": "What is the capital of France?"}
         body = json.dumps({"model": model, "messages": [question], "temperature": 0, "max_tokens": 20})
         headers = ["-H", f"@/run/sparkfleet/{model}.header", "-H", "Content-Type: application/json"]
@@ -98,7 +98,7 @@ class Host:
             self.sh("mount --bind /run/low /proc/meminfo")
 
     def exposes(self, *secrets: str) -> list[str]:
-        """Those that show in ps, a unit, the journal, or a file of sparkfleet's that any user can read."""
+        """Return the secrets that show in ps, a unit, the journal, or a file of sparkfleet's that anyone can read."""
         places = "/etc/sparkfleet /var/lib/sparkfleet /run/sparkfleet* /etc/systemd/system"
         files = f"setpriv --reuid=nobody --clear-groups grep -rhsI -D skip '' {places}"
         text = fleet.container(self.name).exec_run(["sh", "-c", f"ps -eww -o args; journalctl -a; {files}"]).output
@@ -149,7 +149,7 @@ class Lab:
         self.set()
 
     def break_template(self) -> None:
-        """Real llama.cpp starts with this template and reports healthy, and its model never sees the question."""
+        """Set a template with which real llama.cpp reports healthy, and its model never sees the question."""
         (STATE / "deaf.jinja").write_text("<|im_start|>user\nName a fruit.<|im_end|>\n<|im_start|>assistant\n")
         self.override(chat_template="deaf.jinja")
 
@@ -196,7 +196,7 @@ class Lab:
         return {**json.loads(done.stdout), "exit": done.returncode}
 
     def upstream_bytes(self) -> int:
-        """All that the registry and the hub have sent."""
+        """Count the bytes that the registry and the hub have sent."""
         return int(self.on_services("cat /sys/class/net/eth0/statistics/tx_bytes"))
 
     @contextmanager

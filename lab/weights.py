@@ -44,7 +44,7 @@ def _download_smol(folder: Path) -> None:
 
 
 def publish_small(name: str) -> None:
-    """PAIR_MODEL or EMBEDDER, as published."""
+    """Put PAIR_MODEL or EMBEDDER in the hub, as its makers published it."""
 
     def download(folder: Path) -> None:
         from huggingface_hub import snapshot_download
@@ -60,7 +60,7 @@ def publish_small(name: str) -> None:
 
 
 def publish_split() -> None:
-    """SmolLM2's GGUF again, in three parts."""
+    """Put SmolLM2's GGUF in the hub again, in three parts."""
     _repository(SMOL_SPLIT, lambda folder: _convert_smol(folder, tensors_per_file=100))
 
 
