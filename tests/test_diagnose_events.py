@@ -261,6 +261,12 @@ def test_a_crash_is_the_root_unless_an_error_came_just_before(crash):
     assert diagnose(f"{crash}\n" + traceback("TimeoutError: no answer")).line == crash
 
 
+def test_a_reason_that_vllms_configuration_gives_on_a_second_line_gets_its_advice():
+    message = "a.ValidationError: 1 validation error for ModelConfig\n  Value error, User-specified max_model_len (9) "
+    message += "is greater than the derived max_model_len (max_position_embeddings=8.0 or model_max_length=None)"
+    assert "max-model-len to 8 " in diagnose(prefixed("(APIServer pid=1) ", traceback(message))).advice
+
+
 def test_a_log_with_only_an_echo_asks_for_the_rest():
     assert diagnose(GAVE_UP).advice == ECHO_ADVICE
 
@@ -269,7 +275,7 @@ def test_the_output_of_sparkfleet_logs():
     running = "lab-01, smol:\n" + prefixed("  ", START + READY)
     heading = "lab-01, smol (failed release 0123abcd):\n"
     assert diagnose(running + heading + prefixed("  ", START + READY)) == NO_ERROR
-    assert diagnose(heading) == NO_ERROR
+    assert diagnose(heading) == diagnose(f"10:00:01 {heading}") == NO_ERROR
     log = running + heading + prefixed("  ", START + CRASH) + running.replace("lab-01", "lab-02")
     assert diagnose(log).cause == "TypeError: a new fault"
 

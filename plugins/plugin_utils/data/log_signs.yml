@@ -50,8 +50,8 @@ harmless:
   - 'failed to find a memory slot|failed to find free space in the KV cache'
   - "Couldn't find '\\S*id_ed25519'"
   - 'Main process exited, code=\w+, status=(0|15|143)/|exited with code (0|143)\b'
-  - 'instance name=.{1,200} exited with status 0|failed to allocate graph, reserving|: skipping kernel_'
-  - '^sparkfleet: \S+ is stopped, or has no good release'
+  - 'instance name=.{1,200} exited with status 0|failed to allocate graph, reserving|call reserve$|: skipping kernel_'
+  - '^sparkfleet: \S+ is stopped, or has no good release|\(failed release \w+\)'
   - '^(llama_model_loader: - |print_info: |llm_load_print_meta: |\[GIN\] |\$ |(\| \d\d\d \|))'
   - 'wait4\.c: No such file|^ptrace: |^No stack\.|^Could not attach to process'
 

@@ -13,6 +13,7 @@ from .events import Event, Weight
 
 # How `sparkfleet logs` heads each server's part.
 _HEADING = re.compile(r"^[\w.:-]+, [^\s,]+(?P<failed> \(failed release \w+\))?:[ \t\r]*$", re.MULTILINE)
+_MOST_PARTS = 10_000
 UNKNOWN_ADVICE = "No rule knows this error. Search the engine's issues for this line."
 ECHO_ADVICE = (
     "No rule knows the cause: this line only reports a failure, and the log does not say which. "
@@ -47,7 +48,7 @@ def diagnose(log: str) -> Diagnosis:
 
 def _parts(log: str) -> list[str]:
     """Split the output of `sparkfleet logs` by server, with failed releases first. Any other log is one part."""
-    first, *rest = _HEADING.split(log)
+    first, *rest = _HEADING.split(log, maxsplit=_MOST_PARTS)
     headed = list(zip(rest[::2], rest[1::2], strict=True))
     failed = [text for is_failed, text in headed if is_failed]
     running = [text for is_failed, text in headed if not is_failed]

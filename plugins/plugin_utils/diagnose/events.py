@@ -13,6 +13,7 @@ from .lines import Level, Line
 
 MOST_DETAILS = 200
 KEPT_FRAME_LINES = 12
+_MOST_PROCESSES = 1000
 # So many events of other processes may come between the lines of one message.
 _LOOK_AHEAD = 500
 
@@ -231,6 +232,8 @@ def group(lines: Iterable[Line]) -> Iterator[Event | Mark]:
 def _begin(lines: Iterable[Line]) -> Iterator[Event | Mark]:
     processes: dict[str, _Process] = collections.defaultdict(_Process)
     for line in lines:
+        if len(processes) > _MOST_PROCESSES:
+            del processes[next(iter(processes))]
         if knowledge.signs().understated.match(line.message):
             line.level = Level.ERROR
         if milestone := _milestone(line):
