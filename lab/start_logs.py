@@ -3,7 +3,8 @@
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit.estimate import Estimate, Gpu, Workload, by_share
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit.estimate import Estimate, Gpu, Workload
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.fit.shares import by_share
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Geometry
 
 SPARK, RTX_5090, L40S = Gpu(121.69, unified=True), Gpu(31.4), Gpu(44.39)

@@ -188,8 +188,15 @@ def test_every_trap_has_a_source_and_a_misspelt_one_is_refused():
     assert "Did you mean dead-tag?" in fit({**PLAIN, "allow": "deadtag"})[1].text()
 
 
+def read_or_none(head, is_gguf):
+    try:
+        return geometry.read(head, is_gguf)
+    except geometry.UnknownLayout:
+        return None
+
+
 def read(config):
-    return geometry.from_config(json.dumps(config).encode())
+    return read_or_none(json.dumps(config).encode(), is_gguf=False)
 
 
 def test_a_config_gives_the_geometry_of_the_recipe():
@@ -229,7 +236,7 @@ SMOL = gguf(
 
 def test_the_start_of_a_gguf_is_enough():
     # Ollama logs 45 MiB for this model.
-    assert estimate.Cache.of(geometry.from_gguf(SMOL), 16, 1, 0, 0, 1).need(2048) == 45 / 1024
+    assert estimate.Cache.of(geometry.read(SMOL, is_gguf=True), 16, 1, 0, 0, 1).need(2048) == 45 / 1024
 
 
 @given(
@@ -238,7 +245,7 @@ def test_the_start_of_a_gguf_is_enough():
     st.dictionaries(st.sampled_from(list(HYBRID)), st.none() | st.text(max_size=2) | st.integers()),
 )
 def test_a_damaged_file_gives_a_geometry_or_none(at, noise, changes):
-    for found in (geometry.from_gguf(SMOL[:at] + noise + SMOL[at + len(noise) :]), read(HYBRID | changes)):
+    for found in (read_or_none(SMOL[:at] + noise + SMOL[at + len(noise) :], True), read(HYBRID | changes)):
         assert found is None or found.context > 0
 
 

@@ -6,16 +6,18 @@ import json
 import sys
 from pathlib import Path
 
-from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import size
+from ...module_utils.contract.words import FreeForm
 from ..findings import BadInput, Findings
 from ..fit import drawing, review
 from ..planning import hardware
+from ..planning.budget import Budget, Verdict
 from ..planning.catalog import Catalog
 from ..planning.fleet import HostPlan, open_lock, plan_fleet
 from ..planning.lockfile import Lock
 from ..planning.model_pins import pin_model
 from ..planning.schema import Recipe
+from ..planning.values import LEFT_EMPTY
 from ..reading import parse_yaml
 from ..tables import printable, table
 
@@ -23,6 +25,7 @@ _NAME = "model"
 
 
 def recipe_schema() -> str:
+    """Write the JSON Schema of a recipe, for editors."""
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Recipe.model_json_schema()}
     # A check can also be its level alone.
     level = {"enum": ["fail", "warn", "off", True, False, None]}
@@ -33,123 +36,178 @@ def recipe_schema() -> str:
     return json.dumps(schema, indent=1) + "\n"
 
 
-def _setting(options: argparse.Namespace) -> tuple[Path, list[str]]:
-    """The fleet folder, and the kinds of hardware to judge for: those asked for, the inventory's, or all."""
-    folder, kinds = Path.cwd(), [name.lower() for name in options.hardware or []]
-    if options.inventory or Path("ansible.cfg").exists():
-        from . import inventory
+@dataclasses.dataclass
+class _Fleet:
+    """The fleet that a model is judged for, or the working folder if there is none."""
 
-        try:
-            read = inventory.read(options, Findings())
-        except BadInput:
-            if options.inventory:
-                raise
-        else:
-            folder = read.folder
-            given = (str(read.variables[name].get("hardware") or "").lower() for name in read.within_limit)
-            kinds = kinds or [name for name in dict.fromkeys(given) if name in hardware.names()]
-    return folder, kinds or [name for name in hardware.names() if hardware.record(name)["gib"]]
+    folder: Path
+    # The kinds of hardware to judge for: those asked for, the inventory's, or all.
+    kinds: list[str]
+    # The variables of the inventory's first host of each kind.
+    hosts: dict[str, FreeForm]
+    lock: Lock
 
-
-def _plan(entry: Doc, kind: str, folder: Path, lock: Lock, findings: Findings) -> HostPlan:
-    """On as many hosts as the entry asks for."""
-    variables = {"hardware": kind, "models": {_NAME: entry}}
-    model = plan_fleet({kind: variables}, folder, lock, Findings()).hosts[kind].models.get(_NAME)
-    names = [kind, *(f"{kind} {number}" for number in range(2, model.node_count + 1 if model else 0))]
-    return plan_fleet(dict.fromkeys(names, variables), folder, lock, findings).hosts[kind]
+    def plan(self, entry: FreeForm, kind: str, findings: Findings) -> HostPlan:
+        """Plan an entry on as many hosts of a kind as it asks for, and return the first."""
+        host = self.hosts.get(kind, {})
+        variables = {"hardware": kind, "models": {_NAME: entry}}
+        if "memory_floor_gib" in host:
+            variables["memory_floor_gib"] = host["memory_floor_gib"]
+        model = plan_fleet({kind: variables}, self.folder, self.lock, Findings()).hosts[kind].models.get(_NAME)
+        names = [kind, *(f"{kind} {number}" for number in range(2, model.node_count + 1 if model else 0))]
+        return plan_fleet(dict.fromkeys(names, variables), self.folder, self.lock, findings).hosts[kind]
 
 
-def _verdict(name: str, recipe: Recipe, kind: str, folder: Path, lock: Lock) -> Doc | None:
+def _warn(text: str) -> None:
+    print(printable(f"warning: {text}"), file=sys.stderr)
+
+
+def _inventory(options: argparse.Namespace) -> tuple[Path, dict[str, FreeForm]]:
+    """Return the fleet folder, and the variables of the first host of each kind of hardware."""
+    if not (options.inventory or Path("ansible.cfg").exists()):
+        return Path.cwd(), {}
+    from . import inventory
+
+    try:
+        read = inventory.read(options, Findings())
+    except BadInput as error:
+        if options.inventory:
+            raise
+        if not isinstance(error, inventory.Missing):
+            _warn(f"{error} It is left out.")
+        return Path.cwd(), {}
+    hosts: dict[str, FreeForm] = {}
+    for variables in (read.variables[name] for name in read.within_limit):
+        hosts.setdefault(str(variables.get("hardware")).lower(), variables)
+    return read.folder, {kind: each for kind, each in hosts.items() if kind in hardware.names()}
+
+
+def _fleet(options: argparse.Namespace) -> _Fleet:
+    asked = [name.lower() for name in options.hardware or []]
+    for kind in set(asked) - set(hardware.names()):
+        raise BadInput(f"--hardware {kind} is not known. Use one of: {', '.join(hardware.names())}.")
+    folder, hosts = _inventory(options)
+    kinds = asked or list(hosts) or [name for name in hardware.names() if hardware.record(name)["gib"]]
+    lock = open_lock(folder, findings := Findings())
+    for finding in findings.items:
+        _warn(f"{finding.message} Its pins are left out.")
+    return _Fleet(folder, kinds, hosts, lock)
+
+
+@dataclasses.dataclass
+class _Listed:
+    name: str
+    recipe: Recipe
+    is_users: bool
+    # For each kind of hardware; None where the recipe has no settings for it.
+    fits: dict[str, Budget | None]
+
+    def row(self) -> list[str]:
+        return [
+            f"{self.name} (yours)" if self.is_users else self.name,
+            self.recipe.engine or "",
+            size(self.recipe.size) if self.recipe.size else "",
+            *(fit["verdict"] if fit else "-" for fit in self.fits.values()),
+            self.recipe.description,
+        ]
+
+    def document(self) -> dict[str, object]:
+        keys = {"engine", "model", "size", "nodes", "description", "source", "min_version"}
+        return {**self.recipe.model_dump(include=keys), "own": self.is_users, "fit": self.fits}
+
+
+def _recipe_budget(name: str, recipe: Recipe, kind: str, fleet: _Fleet) -> Budget | None:
     if recipe.variants and kind not in recipe.variants:
         return None
-    host = _plan({"recipe": name}, kind, folder, lock, findings := Findings())
+    host = fleet.plan({"recipe": name}, kind, findings := Findings())
     findings.raise_errors()
-    review.review(host, lock, Findings())
+    review.review(host, fleet.lock, Findings())
     return host.models[_NAME].estimate
 
 
 def recipes(options: argparse.Namespace) -> int:
+    """List the recipes, each with its verdict on each kind of hardware."""
     if options.schema:
         print(recipe_schema(), end="")
         return 0
-    folder, kinds = _setting(options)
-    for kind in set(kinds) - set(hardware.names()):
-        raise BadInput(f"--hardware {kind} is not known. Use one of: {', '.join(hardware.names())}.")
-    lock = open_lock(folder, Findings())
-    catalog, found = Catalog(folder, lock), {}
+    fleet, listed = _fleet(options), []
+    catalog = Catalog(fleet.folder, fleet.lock)
     for name in sorted(catalog.bundled | catalog.own):
         try:
             recipe = catalog.recipe(name)
-            fits = {kind: _verdict(name, recipe, kind, folder, lock) for kind in kinds}
+            fits = {kind: _recipe_budget(name, recipe, kind, fleet) for kind in fleet.kinds}
         except BadInput as error:
-            print(printable(f"warning: {name} is left out: {error}"), file=sys.stderr)
-            continue
-        keys = {"engine", "model", "size", "nodes", "description", "source", "min_version"}
-        found[name] = {**recipe.model_dump(include=keys), "own": catalog.is_users(name), "fit": fits}
-    rows = [
-        [
-            name + " (yours)" * each["own"],
-            each["engine"] or "",
-            size(each["size"]) if each["size"] else "",
-            *(fit["verdict"] if fit else "-" for fit in each["fit"].values()),
-            each["description"],
-        ]
-        for name, each in found.items()
-    ]
-    text = table(["Recipe", "Engine", "Weights", *kinds, "What it is"], rows)
-    text += "\n\n-: it has no settings for that hardware. `sparkfleet fit RECIPE` shows the budget."
-    print(json.dumps({"recipes": found}, indent=1) if options.json else text)
+            _warn(f"{name} is left out: {error}")
+        else:
+            listed.append(_Listed(name, recipe, catalog.is_users(name), fits))
+    if options.json:
+        print(json.dumps({"recipes": {each.name: each.document() for each in listed}}, indent=1))
+    else:
+        print(table(["Recipe", "Engine", "Weights", *fleet.kinds, "What it is"], [each.row() for each in listed]))
+        print("\n-: it has no settings for that hardware. `sparkfleet fit RECIPE` shows the budget.")
     return 0
 
 
-def _entry(options: argparse.Namespace, catalog: Catalog) -> Doc:
+def _entry(options: argparse.Namespace, catalog: Catalog) -> FreeForm:
+    """Write the entry that the options stand for, as an inventory would have it."""
     is_recipe = options.model.lower() in catalog.bundled | catalog.own or not {"/", ":"} & set(options.model)
-    entry: Doc = {
-        "recipe" if is_recipe and not options.engine else "model": options.model,
-        "args": {},
-        "env": {},
-        "allow": ["fit"],
-    }
+    key = "recipe" if is_recipe and not options.engine else "model"
+    entry: FreeForm = {key: options.model, "args": {}, "env": {}, "allow": ["fit"]}
     entry |= {key: value for key in ("engine", "nodes") if (value := getattr(options, key))}
-    entry |= {"gpus": list(range(options.gpus))} if options.gpus else {}
+    if options.gpus:
+        entry["gpus"] = list(range(options.gpus))
     for setting in options.set:
-        name, has_value, value = setting.partition("=")
-        entry["env" if name.isupper() else "args"][name] = parse_yaml(value, f"--set {name}") if has_value else True
+        name, has_value, text = setting.partition("=")
+        value = parse_yaml(text, f"--set {name}") if has_value else True
+        entry["env" if name.isupper() else "args"][name] = LEFT_EMPTY if has_value and not text.strip() else value
     return entry
 
 
-def fit(options: argparse.Namespace) -> int:
-    folder, kinds = _setting(options)
-    lock, findings, found = open_lock(folder, Findings()), Findings(), {}
-    entry = _entry(options, catalog := Catalog(folder, lock))
+def _pin(host: HostPlan, lock: Lock, findings: Findings) -> bool:
+    """Ask the hub for the sizes that the lock file lacks. False if it did not answer, and a recipe's will do."""
+    model = host.models[_NAME]
+    try:
+        for source in model.downloads:
+            if source.pin_key not in lock.models:
+                lock.models[source.pin_key] = pin_model(source, host, findings.warn)
+    except BadInput as error:
+        if not review.workload(model, lock).weights:
+            raise
+        findings.warn(f"{error} The recipe's own sizes are used.")
+        return False
+    return True
+
+
+def _budgets(options: argparse.Namespace, findings: Findings) -> dict[str, Budget]:
+    """Judge the model on each kind of hardware. Nothing is deployed, so a trap is only a warning."""
+    fleet, budgets, is_online = _fleet(options), {}, not options.offline
+    entry = _entry(options, catalog := Catalog(fleet.folder, fleet.lock))
     variants = catalog.recipe(entry["recipe"]).variants if "recipe" in entry else {}
-    for kind in kinds if options.hardware else [kind for kind in kinds if kind in variants] or kinds:
-        host = _plan(entry, kind, folder, lock, findings)
+    suited = [kind for kind in fleet.kinds if kind in variants]
+    for kind in suited if suited and not options.hardware else fleet.kinds:
+        host = fleet.plan(entry, kind, findings)
         findings.raise_errors()
-        for source in [] if options.offline else host.models[_NAME].downloads:
-            try:
-                lock.models[source.pin_key] = lock.models.get(source.pin_key) or pin_model(source, host, findings.warn)
-            except BadInput as error:
-                if not review.workload(host.models[_NAME], lock).weights:
-                    raise
-                findings.warn(f"{error} The recipe's own sizes are used.")
-                options.offline = True
-        host.models[_NAME].argv(lock)  # raises if the files cannot be chosen
-        review.review(host, lock, reviewed := Findings())
-        found[kind] = host.models[_NAME].estimate
+        is_online = is_online and _pin(host, fleet.lock, findings)
+        host.models[_NAME].argv(fleet.lock)  # raises if the files cannot be chosen
+        review.review(host, fleet.lock, reviewed := Findings())
+        budgets[kind] = host.models[_NAME].estimate
         findings.items.extend(dataclasses.replace(each, model=None, level="warning") for each in reviewed.items)
+    return budgets
+
+
+def _block(title: str, budget: Budget) -> str:
+    lines = [title, *drawing.lines(budget)]
+    if budget.get("fix"):
+        lines.append(f"fix    {budget['fix']}")
+    return "\n  ".join(lines)
+
+
+def fit(options: argparse.Namespace) -> int:
+    """Show a model's memory budget. The status is 1 if it fits on none of the hardware."""
+    budgets = _budgets(options, findings := Findings())
     if options.json:
-        print(json.dumps({"fit": found, "findings": [dataclasses.asdict(each) for each in findings.items]}, indent=1))
+        print(json.dumps({"fit": budgets, "findings": [dataclasses.asdict(each) for each in findings.items]}, indent=1))
     else:
-        blocks = [
-            "\n  ".join(
-                [
-                    f"{options.model} on {kind}",
-                    *drawing.lines(each),
-                    *([f"fix    {each['fix']}"] if each.get("fix") else []),
-                ]
-            )
-            for kind, each in found.items()
-        ]
+        blocks = [_block(f"{options.model} on {kind}", each) for kind, each in budgets.items()]
         print(printable("\n\n".join(filter(None, [*blocks, findings.text()]))))
-    return int(all(each["verdict"] == "no" for each in found.values()))
+    return int(all(each["verdict"] == Verdict.NO for each in budgets.values()))

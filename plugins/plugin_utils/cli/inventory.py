@@ -24,10 +24,14 @@ class Inventory(NamedTuple):
     vault_secrets: "VaultSecrets"
 
 
+class Missing(BadInput):
+    """There is no inventory."""
+
+
 def _require(named: list[str]) -> None:
     for source in named:
         if "," not in source and not os.path.exists(source):
-            raise BadInput(
+            raise Missing(
                 f"the inventory {source} does not exist. Name one with -i, or write one with `sparkfleet init DIR`."
             )
 

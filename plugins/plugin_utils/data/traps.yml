@@ -1,14 +1,30 @@
 ---
 # Settings that are known to go wrong. A rule applies when all of `when` holds, and warns unless its level is error.
 # fit/traps.py lists what `when` can ask of, and <name> in a message stands for that value.
+# An image with no known version counts as new: `not_before` holds of it, and `before` does not.
 
-# The engine's version, from an image's name.
+# The engine's version, from an image's name. A mirror may stand before it.
 versions:
-  - {engine: vllm, image: '^vllm/vllm-openai[\w-]*:v(\d+\.\d+\.\d+)'}
-  - {engine: vllm, image: '^vllm/vllm-openai:cu130-nightly', version: 0.19.2}
-  - {engine: vllm, image: '^nvcr\.io/nvidia/vllm:26\.05', version: 0.20.1}
-  - {engine: llamacpp, image: '^ghcr\.io/ggml-org/llama\.cpp:.*-(b\d+)$'}
-  - {engine: ollama, image: '^ollama/ollama:(\d+\.\d+\.\d+)'}
+  - {engine: vllm, image: '(?:^|/)vllm-(?:openai|release-repo)[\w-]*:v?(\d+\.\d+\.\d+)'}
+  - {engine: vllm, image: 'vllm/vllm-openai:cu130-nightly', version: 0.19.2}
+  - {engine: vllm, image: 'nvidia/vllm:25\.12', version: 0.11.1}
+  - {engine: vllm, image: 'nvidia/vllm:26\.05', version: 0.20.1}
+  - {engine: llamacpp, image: '/llama\.cpp:(?:.*-)?(b\d+)$'}
+  - {engine: ollama, image: 'ollama/ollama:(\d+\.\d+\.\d+)'}
+
+# Models by a pattern in their name: the oldest vLLM that knows them, and vLLM's parsers for their tool calls, the
+# usual one first. From models/ in https://github.com/vllm-project/recipes, the lowest of each family.
+families:
+  Qwen3: {model: 'qwen3-\d+(\.\d+)?b', vllm: 0.8.5, parsers: [hermes, qwen3_json]}
+  Qwen3-Coder: {model: 'qwen3-coder', vllm: 0.10.0, parsers: [qwen3_coder, qwen3_xml]}
+  Qwen3.5 and later: {model: 'qwen3\.[5-9]', vllm: 0.17.0, parsers: [qwen3_coder, qwen3_xml]}
+  gpt-oss: {model: gpt-oss, vllm: 0.10.0, parsers: [openai]}
+  Gemma 4: {model: 'gemma-?4\b', vllm: 0.19.1, parsers: [gemma4]}
+  GLM-4.5 and 4.6: {model: 'glm-?4\.[56]', parsers: [glm45, glm47]}
+  GLM-4.7 and later: {model: 'glm-?(4\.[7-9]|5\b)', parsers: [glm47, glm45]}
+  DeepSeek V4: {model: 'deepseek-v4(?![.\d])', vllm: 0.20.0, parsers: [deepseek_v4]}
+  MiniMax M2: {model: 'minimax-m2', vllm: 0.11.0, parsers: [minimax_m2]}
+  Nemotron 3: {model: 'nemotron-3(\.\d)?-(nano|super|ultra|lightning)', vllm: 0.11.2, parsers: [qwen3_coder, qwen3_xml]}
 
 rules:
   - id: memory-share
@@ -55,43 +71,68 @@ rules:
     when:
       engine: vllm
       model: {matches: 'qwen3(\.[5-9]|-next)'}
-      args.speculative-config: {matches: '"method":"\w*mtp"'}
+      args.speculative-config.method: {matches: mtp$}
       args.enable-prefix-caching: true
       version: {before: 0.26.0}
     message: >-
       MTP with prefix caching corrupts tool calls on vLLM <version>. Use 0.26.0 or later, or set
       args.speculative-config to null.
     source: https://github.com/NVIDIA/dgx-spark-playbooks/issues/89
+  - id: mtp-marlin
+    when:
+      engine: vllm
+      args.moe-backend: {matches: ^marlin$}
+      args.speculative-config.method: {matches: mtp$}
+      args.speculative-config.moe_backend: {given: false}
+      # An FP8 checkpoint's draft is quantized too.
+      model: {lacks: '^(?!.*(fp4|int4|awq|gptq|w4a)).*fp8'}
+      dense: {is_not: true}
+      version: {before: 0.33.0}
+    message: >-
+      vLLM <version> applies moe-backend marlin to the MTP draft too, and stops after loading the weights if that is
+      not quantized. Set args.speculative-config.moe_backend to triton, or use 0.33.0 or later.
+    source: https://github.com/vllm-project/vllm/issues/56832
+  - id: v-cache
+    level: error
+    when:
+      engine: llamacpp
+      args.cache-type-v: {lacks: '^(b?f16|f32)$'}
+      args.flash-attn: {matches: '^(false|off|disabled|0)$'}
+    message: >-
+      llama.cpp cannot start with a quantized V cache while flash attention is off. Remove args.flash-attn or
+      args.cache-type-v.
+    source: https://github.com/ggml-org/llama.cpp/blob/master/src/llama-context.cpp
 
   - id: tool-parser
-    when: {model: {matches: 'qwen3(\.[5-9]|-coder)'}, args.tool-call-parser: {lacks: '^qwen3_'}, engine: vllm}
-    message: This model writes tool calls as XML, which <args.tool-call-parser> misses. Set args.tool-call-parser to qwen3_coder.
-    source: https://github.com/vllm-project/vllm/issues/26561
-  - id: tool-parser
-    when: {model: {matches: 'qwen3-\d+(\.\d+)?b'}, args.tool-call-parser: {lacks: '^hermes$'}, engine: vllm}
-    message: This model writes tool calls as JSON, which <args.tool-call-parser> misses. Set args.tool-call-parser to hermes.
+    when:
+      engine: vllm
+      parser_suits: false
+      # hf reads the format from the model's own files, and a plugin can bring any name.
+      args.tool-call-parser: {given: true, is_not: hf}
+      args.tool-parser-plugin: {given: false}
+    message: >-
+      <args.tool-call-parser> does not read the tool calls of <family>. Set args.tool-call-parser to <family_parser>.
     source: &recipes https://github.com/vllm-project/recipes
   - id: tool-parser
-    when: {model: {matches: gpt-oss}, args.tool-call-parser: {lacks: '^openai$'}, engine: vllm}
-    message: <args.tool-call-parser> does not read this model's tool calls. Set args.tool-call-parser to openai.
-    source: *recipes
-  - id: tool-parser
-    when: {model: {matches: gemma-4}, args.tool-call-parser: {lacks: '^gemma4$'}, engine: vllm}
-    message: <args.tool-call-parser> does not read this model's tool calls. Set args.tool-call-parser to gemma4.
-    source: *recipes
-  - id: tool-parser
-    when: {model: {matches: 'glm-4\.5'}, args.tool-call-parser: {lacks: '^glm4'}, engine: vllm}
-    message: <args.tool-call-parser> does not read this model's tool calls. Set args.tool-call-parser to glm45.
+    when: {engine: vllm, family: GLM-4.7 and later, args.tool-call-parser: glm45, version: {before: 0.24.0}}
+    message: Before vLLM 0.24, glm45 does not read the tool calls of <family>. Set args.tool-call-parser to glm47.
     source: *recipes
 
+  - id: nightly-commit
+    when: {image: {matches: '^vllm/vllm-openai[\w-]*:(.*-)?nightly-(.*-)?[0-9a-f]{7,40}(-|$)'}}
+    message: >-
+      <image> will be deleted from the registry after about two weeks, as only 14 nightlies are kept. A new host could
+      then get it only from the fleet's cache. Use a release's tag, or nightly, which the lock file pins and
+      `sparkfleet upgrade` moves.
+    source: https://github.com/vllm-project/recipes/pull/241
   - id: dead-tag
     when: {image: {matches: '^vllm/vllm-openai:(cu130-nightly|latest-cu130)'}}
     message: The tag of <image> has stopped moving. Set image to vllm/vllm-openai:nightly, which is CUDA 13.
     source: https://github.com/vllm-project/vllm/issues/42738
   - id: old-engine
     when: {too_old: true}
-    message: <image> holds version <version>, and the recipe needs <min_version>. Choose a newer image.
-    source: the recipe's min_version
+    message: <image> holds version <version>, and <model> needs <min_version>. Choose a newer image.
+    source: the min_version of its recipes
   - id: architecture
     level: error
     when: {architecture: arm64, image: {matches: '^vllm/vllm-openai:.*x86_64'}}
@@ -114,16 +155,16 @@ rules:
     message: vLLM 0.17 removed --disable-log-requests. Remove args.disable-log-requests.
     source: https://github.com/jdaln/dgx-spark-inference-stack/pull/13
   - id: removed-flag
-    when: {engine: vllm, args.swap-space: {given: true}, version: {not_before: 0.19.0}}
-    message: vLLM 0.19 has no --swap-space. Remove args.swap-space.
+    when: {engine: vllm, args.swap-space: {given: true}, version: {not_before: 0.18.0}}
+    message: vLLM 0.18 removed --swap-space. Remove args.swap-space.
     source: &flags https://docs.vllm.ai/en/latest/cli/serve.html
   - id: removed-flag
-    when: {engine: vllm, args.enable-reasoning: {given: true}}
-    message: vLLM removed --enable-reasoning. Remove args.enable-reasoning; reasoning-parser is enough.
+    when: {engine: vllm, args.enable-reasoning: {given: true}, version: {not_before: 0.10.0}}
+    message: vLLM 0.10 removed --enable-reasoning. Remove args.enable-reasoning; reasoning-parser is enough.
     source: https://github.com/vllm-project/vllm/issues/18538
   - id: removed-flag
-    when: {engine: vllm, args.task: {given: true}}
-    message: vLLM retired --task. Replace args.task with args.runner.
+    when: {engine: vllm, args.task: {given: true}, version: {not_before: 0.13.0}}
+    message: vLLM 0.13 removed --task. Replace args.task with args.runner.
     source: *flags
   - id: removed-flag
     when: {engine: llamacpp, args.mmap: {given: true}, version: {not_before: b10884}}

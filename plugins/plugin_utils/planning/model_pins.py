@@ -40,7 +40,11 @@ def _geometry(url: str, is_gguf: bool, warn: Say, token: str = "") -> Geometry |
     except (OSError, HTTPException) as error:
         warn(f"its geometry could not be read at {url} ({error}), so its fit may be unknown. Set geometry.")
         return None
-    return geometry.from_gguf(head) if is_gguf else geometry.from_config(head)
+    try:
+        return geometry.read(head, is_gguf)
+    except geometry.UnknownLayout as error:
+        warn(f"{error}. Its KV cache is estimated only if its entry or recipe has geometry.")
+        return None
 
 
 def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan, warn: Say) -> Geometry | None:
@@ -49,7 +53,8 @@ def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan, warn: Say) -> G
     if not (chosen := "config.json" if "config.json" in paths else next(iter(ggufs), "")):
         return None
     url = f"{host.hub}/{source.repository}/resolve/{pin.commit}/{quote(chosen)}"
-    return _geometry(url, chosen in ggufs, warn, host.hub_token)
+    # The estimate does not use the geometry of a draft model or a tokenizer.
+    return _geometry(url, chosen in ggufs, (lambda _: None) if source.role else warn, host.hub_token)
 
 
 def pin_library_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:

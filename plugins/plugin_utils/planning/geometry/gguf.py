@@ -53,7 +53,7 @@ def _read(stream: io.BytesIO, kind: int) -> Any:
 def _metadata(head: bytes) -> FreeForm:
     stream, key = io.BytesIO(head), ""
     if stream.read(4) != b"GGUF":
-        raise UnknownLayout("is not that of a GGUF")
+        raise ValueError("not a GGUF")
     found = {}
     try:
         _version, _tensors, count = (_read(stream, kind) for kind in (_UINT32, _UINT64, _UINT64))
