@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import paths
 from hypothesis import settings
 
 from lab.standins import fake_engine
@@ -33,3 +34,20 @@ def fake(serve):
         )
 
     return start
+
+
+class TextPath(str):
+    """As much of a path as a simulated disk needs. Real ones would take half of a simulation's time."""
+
+    def __truediv__(self, name):
+        return TextPath(f"{self}/{name}")
+
+    @property
+    def name(self):
+        return self.rpartition("/")[2]
+
+
+@pytest.fixture
+def simulated_paths(monkeypatch):
+    for name in ("STATE", "RUN"):
+        monkeypatch.setattr(paths, name, TextPath(getattr(paths, name)))

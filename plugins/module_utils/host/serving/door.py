@@ -49,7 +49,9 @@ def refresh(platform: Platform) -> None:
             if (admission := _admission(each)) != Admission.CLOSED:
                 names = (each.name, *each.release["aliases"])
                 lines += [f"{name} {admission} {each.release['port']} {each.key}\n" for name in names]
-        platform.write(ADMITTED, "".join(lines), 0o640, group)
+        text = "".join(lines)
+        if text.strip() != platform.read(ADMITTED):
+            platform.write(ADMITTED, text, 0o640, group)
 
 
 def _withhold(platform: Platform, servers: list[Server], admission: Admission) -> None:
