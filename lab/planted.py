@@ -1,4 +1,4 @@
-"""python -m lab.planted: plants faults in a copy of the host's code, one by one, and sees that unit tests catch each."""
+"""python -m lab.planted: plants faults in a copy of the host code, one by one, and sees that tests catch each."""
 
 import os
 import shutil

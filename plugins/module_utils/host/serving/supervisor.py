@@ -153,6 +153,7 @@ class Supervisor:
         why = killed or why
         self.strike(not self.blameless)
         if self.server.is_on_trial():
+            self.platform.log(why)
             self.report(Phase.HALTED, why)
             return DO_NOT_RESTART
         if self.blameless:

@@ -66,4 +66,4 @@ def unhold(request: JobRequest, _: Say, platform: Launcher = LAUNCHER) -> JobRes
 def recover(platform: Launcher = LAUNCHER) -> None:
     """Close a switch that a restart interrupted. Its unit runs this at every boot."""
     with platform.exclusive("switch"):
-        recovery.recover(platform, platform.log)
+        recovery.recover(platform, print)
