@@ -79,6 +79,7 @@ def _variables_page() -> str:
         "geometry": schema.Geometry,
         "link": schema.Link,
         "upgrade_gate": schema.UpgradeGate,
+        "hooks": schema.Hooks,
     }
     parts += [f"## Hosts\n\n{_table(_properties(schema.Settings), schema.PREFIX)}"]
     parts += [f"## {title}\n\n{_table(_properties(model))}" for title, model in sections.items()]

@@ -1,6 +1,7 @@
 ---
 # A host with nothing to do is in the first and the last play only.
 # A failure is recorded and not raised, because Ansible would then skip the unlock and the report.
+# Each rescue is tagged always, or --tags could select a task without its rescue.
 - name: Plan, and take the lock
   ansible.builtin.import_playbook: parts/begin.yml
 
@@ -34,7 +35,8 @@
           sparkfleet.kit.job: {name: fill}
       rescue:
         - name: Stop the run
-          sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}
+          sparkfleet.kit.turn: {rescued: true}
+          tags: [always]
 
 - name: Stage releases while the old ones serve
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'stage') }}"
@@ -49,7 +51,8 @@
           ansible.builtin.import_role: {name: sparkfleet.kit.stage, tasks_from: apply}
       rescue:
         - name: Stop the run
-          sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}
+          sparkfleet.kit.turn: {rescued: true}
+          tags: [always]
 
 - name: Announce routes and keys ahead of the switch
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'announce') }}"
@@ -64,14 +67,15 @@
           sparkfleet.kit.publish: {services: [proxy]}
       rescue:
         - name: Stop the run
-          sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}
+          sparkfleet.kit.turn: {rescued: true}
+          tags: [always]
 
 - name: Switch, canaries first
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'switch') }}"
   serial: "{{ lookup('sparkfleet.kit.run', 'batches', 'switch') }}"
   gather_facts: false
   become: true
-  tags: [switch]
+  tags: [switch, serve]
   tasks:
     - name: Take this host's turn
       ansible.builtin.include_tasks: tasks/turn.yml
@@ -91,7 +95,8 @@
           ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: publish}
       rescue:
         - name: Record the failure
-          sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}
+          sparkfleet.kit.turn: {rescued: true}
+          tags: [always]
 
 - name: Unlock and report
   ansible.builtin.import_playbook: parts/end.yml

@@ -124,5 +124,6 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
         "unread": [],
         "servers": {},
         "listeners": {},
+        "activity": {},
         **changes,
     }

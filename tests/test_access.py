@@ -37,13 +37,13 @@ def looked_at(tmp_path, plan, **hosts):
     """A run that has inspected these hosts. Each serves its models, and has these facts of access."""
     run = Run(tmp_path)
     run.reset()
-    run.update(scope="all", folder=str(tmp_path), hosts=list(hosts))
-    run.put("network", "fleet", network.describe(plan))
+    run.asked.put({"scope": "all", "folder": str(tmp_path), "hosts": list(hosts)})
+    run.network.put(network.describe(plan))
     for name, own in hosts.items():
         release = rendered(QWEN) if plan.hosts[name].models else None
         servers = {"m": {"release": release, "health": "healthy", "withheld": False}} if release else {}
-        run.put("access", name, access(**{"certificate": f"of {name}", "haproxy": "2.8.5", **own}))
-        run.put("survey", name, {"servers": servers})
+        run.access[name] = access(**{"certificate": f"of {name}", "haproxy": "2.8.5", **own})
+        run.sightings[name] = {"servers": servers}
     return network.Network(run)
 
 

@@ -70,10 +70,10 @@ def test_a_pair_switches_as_one_and_its_replica_after_it():
         serving = {"healthy": {"m"}, "stops": {"m"}, "wants": {"m"}}
         return [
             waves.Member(worker, "k", True, partners={leader}),
-            waves.Member(leader, "k", True, **serving, partners={worker}),
+            waves.Member(leader, "k", True, **serving, partners={worker}, batch_size="100%"),
         ]
 
-    order = waves.schedule([*pair("a", "b"), *pair("c", "d")], "100%")
+    order = waves.schedule([*pair("a", "b"), *pair("c", "d")])
     assert (order.waves, order.canaries) == ([["a", "b"], ["c", "d"]], ["a"])
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,10 @@ from tests.support import GIB, PLAIN, QWEN, card, facts, pinned, plan, rendered
 
 def serving(name, kind="spark", model="m"):
     return Member(name, kind, True, {model}, {model}, {model})
+
+
+def in_batches(members, batch):
+    return [dataclasses.replace(member, batch_size=batch) for member in members]
 
 
 def empty(name, model="m"):
@@ -36,7 +41,7 @@ def empty(name, model="m"):
     ids=["batches", "share", "all", "two kinds", "other models", "first deployment", "down first", "sole", "moved"],
 )
 def test_order(members, batch, waves):
-    assert " ".join("".join(wave) for wave in schedule(members, batch).waves) == waves
+    assert " ".join("".join(wave) for wave in schedule(in_batches(members, batch)).waves) == waves
 
 
 @given(
@@ -45,7 +50,7 @@ def test_order(members, batch, waves):
 )
 def test_every_host_switches_once_after_its_canary_and_no_wave_takes_all_replicas(hosts, batch):
     members = {str(number): serving(str(number), kind, model) for number, (kind, model) in enumerate(hosts)}
-    order = schedule(list(members.values()), batch)
+    order = schedule(in_batches(members.values(), batch))
     turn = {name: number for number, wave in enumerate(order.waves) for name in wave}
     assert sorted(name for wave in order.waves for name in wave) == sorted(members)
     assert len(order.canaries) == len(set(hosts))
@@ -57,10 +62,10 @@ def test_every_host_switches_once_after_its_canary_and_no_wave_takes_all_replica
 
 def test_hosts_that_preparing_interrupts_go_one_at_a_time(tmp_path):
     run = Run(tmp_path)
-    run.update(hosts=list("abcd"), wants={name: ["m"] for name in "abcd"})
+    run.asked.put({"hosts": list("abcd"), "wants": {name: ["m"] for name in "abcd"}})
     for name in "abcd":
-        run.put("work", name, {**work.IDLE, "steps": {"driver": {"disrupts": True}}})
-        run.put("survey", name, {"servers": {"m": {"health": "healthy", "release": {}}} if name in "ac" else {}})
+        run.work[name] = {**work.IDLE, "steps": {"driver": {"disrupts": True}}}
+        run.sightings[name] = {"servers": {"m": {"health": "healthy", "release": {}}} if name in "ac" else {}}
     rollout.plan_phases(run, [])
     assert rollout.batches(run, "prepare") == [["b", "d"], ["a"], ["c"]]
     run.fail("b", "it broke")

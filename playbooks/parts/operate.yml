@@ -19,7 +19,8 @@
           when: plan_mode == 'clear'
       rescue:
         - name: Record the failure
-          sparkfleet.kit.gate: {failure: "{{ ansible_failed_result.msg }}"}
+          sparkfleet.kit.turn: {rescued: true}
+          tags: [always]
 
 - name: Unlock and report
   ansible.builtin.import_playbook: end.yml

@@ -8,12 +8,11 @@
       loop: "{{ lookup('sparkfleet.kit.run', 'witnesses', turn_phase) }}"
 
     - name: Keep the last healthy replica up
-      sparkfleet.kit.gate: {phase: "{{ turn_phase }}"}
+      sparkfleet.kit.turn: {phase: "{{ turn_phase }}"}
 
     - name: Do the work
       ansible.builtin.include_tasks: "{{ turn_phase }}.yml"
   rescue:
     - name: Stop the run
-      sparkfleet.kit.gate:
-        failure: "{{ ansible_failed_result.results | default([ansible_failed_result]) | selectattr('failed', 'defined')
-          | selectattr('failed') | map(attribute='msg') | join(' ') }}"
+      sparkfleet.kit.turn: {rescued: true}
+      tags: [always]

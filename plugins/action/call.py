@@ -2,17 +2,19 @@
 
 import textwrap
 
-from ..module_utils.contract.legacy import Doc
-from ..plugin_utils.action_base import KitAction
-
-CHANGING = {"daemon_json", "unlock", "await_servers", "make_identity", "make_tunnel_key", "end_tunnels"}
+from ..module_utils.contract.operations import CALLS
+from ..module_utils.contract.words import FreeForm
+from ..plugin_utils.action_base import KitAction, TaskResult
+from ..plugin_utils.runs.terms import known
 
 
 class ActionModule(KitAction):
-    def act(self, args: Doc) -> Doc:
-        if self.dry and args["name"] in CHANGING:
-            return {"changed": args["name"] not in ("unlock", "await_servers")}
-        reply = self.call(args["name"], args.get("request", {}))
+    def act(self, args: FreeForm) -> TaskResult:
+        operation = CALLS[known(args.get("name"), CALLS, "name")]
+        if self.dry and operation.changes:
+            return {"changed": True}
+        reply = self.call(operation, args.get("request", {}))
+        self.warn(*reply.get("warnings", []))
         if "texts" in reply:
             blocks = [f"{self.host}, {title}:\n{textwrap.indent(text, '  ')}" for title, text in reply["texts"].items()]
             self.say("\n".join(blocks) or f"{self.host}: nothing to show")

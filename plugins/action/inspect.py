@@ -1,32 +1,48 @@
 """Looks at a host: wholly, only at its servers, or again to confirm that preparing it worked."""
 
-import re
 from pathlib import Path
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.contract.legacy import Doc
-from ..plugin_utils.action_base import KitAction, Lost, Refused
+from ..module_utils.contract import operations
+from ..module_utils.contract.calls import Nothing
+from ..module_utils.contract.words import FreeForm
+from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.findings import Findings
 from ..plugin_utils.prepare import roles
-from ..plugin_utils.prepare.common import version
-from ..plugin_utils.runs import rollout, work
-
-
-def is_silent(error: Exception) -> bool:
-    """A host that refuses our login, or has another host key, is not switched off."""
-    return isinstance(error, Lost) and not re.search("Permission denied|Host key|authenticat", str(error))
+from ..plugin_utils.runs import work
+from ..plugin_utils.runs.terms import Phase
+from ..plugin_utils.runs.trouble import CallFailed, Trouble, is_sudo_rs
+from ..plugin_utils.runs.turn import Turn
 
 
 class ActionModule(KitAction):
-    def confirm(self, names: list[str]) -> Doc:
-        facts, findings = self.call("inspect", self.state.get("request", self.host)), Findings()
-        self.state.put("access", self.host, facts["access"])
-        folder, fleet = Path(self.state.fleet["folder"]), self.state.get("network", "fleet")
-        here = work.situation(self.own_plan(), facts, folder, findings, fleet)
-        here.cuda = max(
-            (each["image"]["cuda"] for each in self.state.get("work", self.host)["releases"]), key=version, default=""
-        )
+    def has_sudo_rs(self) -> bool:
+        try:
+            return is_sudo_rs(self._low_level_execute_command("sudo --version", sudoable=False)["stdout"])
+        except AnsibleError:
+            return False  # it does not answer after all, which is what the caller then reports
+
+    def inspect(self) -> None:
+        """Keep the host's facts, or why there are none. The plan reports that, with whatever else is wrong."""
+        try:
+            facts = self.call(operations.INSPECT, self.state.inspections[self.host])
+        except CallFailed as error:
+            awaited_prompt = error.trouble == Trouble.NO_SUDO_PROMPT and self.get_become_option("become_pass")
+            failure = CallFailed(Trouble.SUDO_RS) if awaited_prompt and self.has_sudo_rs() else error
+            self.state.lose(self.host, f"{str(failure).rstrip('.')}.", failure.trouble)
+            return
+        self.state.facts[self.host] = facts
+        self.state.access[self.host] = facts["access"]
+        self.state.see(self.host, facts)
+
+    def confirm(self, names: list[str]) -> None:
+        """Fail unless these roles now have nothing left to do."""
+        facts, findings = self.call(operations.INSPECT, self.state.inspections[self.host]), Findings()
+        self.state.access[self.host] = facts["access"]
+        folder = Path(self.state.fleet["folder"])
+        here = work.situation(self.own_plan(), facts, folder, findings, self.state.network.read())
+        here.cuda = work.newest_cuda(self.state.work[self.host]["releases"])
         remaining = roles.decide(here, names)
         if findings.failed:
             raise Refused(" ".join(item.message for item in findings.items if item.level == "error"))
@@ -34,34 +50,24 @@ class ActionModule(KitAction):
             raise Refused(
                 f"{', '.join(remaining)} is still not right after its role ran. `sparkfleet doctor` shows its state."
             )
-        self.state.put("prepared", self.host, {"done": True})
-        return {}
+        self.state.prepared[self.host] = True
 
-    def witness(self, phase: str) -> Doc:
-        gate = rollout.Gate(self.state, self.host, phase)
-        if gate.exposed():
-            try:
-                self.keep_survey(self.call("survey", {}), gate.stamp)
-            except Refused as error:
-                self.state.put("survey", self.target, {"lost": str(error)})
-        return {}
-
-    def act(self, args: Doc) -> Doc:
-        if "confirm" in args:
-            return {} if self.dry else self.confirm(args["confirm"])
-        if "witness" in args:
-            return self.witness(args["witness"])
+    def witness(self, phase: Phase) -> None:
+        """Ask the target how its servers are, unless another witness has already vouched for them."""
+        turn = Turn(self.state, self.host, phase)
+        if not turn.exposed():
+            return
         try:
-            facts = self.call("inspect", self.state.get("request", self.host))
-        except (Refused, AnsibleError) as error:
-            # The plan reports it, together with whatever else is wrong.
-            why = f"{str(error).rstrip('.')}."
-            if "sudo" in why and "password" in why:
-                why = "sudo wants its password there. Add -K to give the sudo password."
-            facts = {"lost": why, "unreachable": is_silent(error)}
-            self.state.put("survey", self.host, facts)
-        else:
-            self.keep_survey(facts)
-            self.state.put("access", self.host, facts["access"])
-        self.state.put("facts", self.host, facts)
+            self.state.see(self.target, self.call(operations.SURVEY, Nothing()), turn.name)
+        except CallFailed as error:
+            self.state.lose(self.target, str(error), error.trouble)
+            self.warn(f"it could not be asked whether it is serving, so it counts as down: {error}")
+
+    def act(self, args: FreeForm) -> TaskResult:
+        if "witness" in args:
+            self.witness(Phase(args["witness"]))
+        elif "confirm" not in args:
+            self.inspect()
+        elif not self.dry:
+            self.confirm(args["confirm"])
         return {}

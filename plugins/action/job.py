@@ -3,73 +3,95 @@
 import os
 import secrets
 import time
+from typing import Any
 
-from ..module_utils.contract.legacy import Doc
-from ..plugin_utils.action_base import KitAction, Lost, Refused
-from ..plugin_utils.runs import requests, work
-from ..plugin_utils.runs.state import MEASURING
+from ..module_utils.contract import operations
+from ..module_utils.contract.calls import Poll, PollReply
+from ..module_utils.contract.jobs import JobResult
+from ..module_utils.contract.operations import JOBS, Job
+from ..module_utils.contract.words import FreeForm
+from ..plugin_utils.action_base import Diff, KitAction, Refused, TaskResult
+from ..plugin_utils.runs import failures, owner, ranks, requests, work
+from ..plugin_utils.runs.terms import Verb, known
+from ..plugin_utils.runs.trouble import OF_CONNECTION, CallFailed
 
 POLL_SECONDS = 5
 RECONNECTS = 4
-# These jobs change what a host serves, so they end with a fresh look at it.
-SURVEYING = {"switch", "stop", "start", "verify", "unhold", "clear"}
+RECONNECT_SECONDS = 2
 
 
 class ActionModule(KitAction):
-    def follow(self, name: str) -> Doc:
-        fleet = self.state.fleet
-        request, hidden = requests.build(name, self.own_plan(), self.state)
-        poll = {"id": secrets.token_hex(6), "wait": POLL_SECONDS, "survey": name in SURVEYING}
-        poll |= {"owner": fleet["owner"], "seconds": fleet["lock_minutes"] * 60}
-        start, shown, losses = {"name": name, "request": request}, "", 0
-        playbook = os.getppid()
+    def poll(self, poll: Poll) -> PollReply:
+        """Ask once how the job is doing, and try again if the connection fails."""
+        losses = 0
         while True:
-            if os.getppid() != playbook:
+            if os.getppid() != self.playbook:
                 # Ansible's workers outlive a playbook that is killed, and the host would think it still there.
-                raise Lost("the run was killed.")
+                raise Refused("the run was killed.")
             try:
-                reply, losses = self.call("job", poll | start, hidden if start else None), 0
-            except Lost as error:
-                if (losses := losses + 1) > RECONNECTS:
-                    raise Lost(f"{error} Whatever it had begun, it finishes or undoes by itself.") from None
-                time.sleep(2)
-                continue
-            start = {}
-            if "result" in reply:
-                return reply
+                return self.call(operations.POLL, poll)
+            except CallFailed as error:
+                if error.trouble not in OF_CONNECTION:
+                    raise
+                losses += 1
+                if losses > RECONNECTS:
+                    aftermath = "Whatever it had begun, it finishes or undoes by itself."
+                    raise CallFailed(error.trouble, error.text, aftermath) from None
+                self.say(f"{self.host}: the connection was lost; trying again")
+                time.sleep(RECONNECT_SECONDS)
+
+    def follow(self, job: Job[Any, Any]) -> PollReply:
+        """Start a job, and return the reply that has its result."""
+        self.playbook = os.getppid()
+        request = dict(requests.build(job, self.own_plan(), self.state))
+        hidden = request.pop("secrets", {})
+        lease = owner.lease(self.state.fleet, self.host)
+        poll: Poll = {**lease, "id": secrets.token_hex(6), "name": job.name, "wait": POLL_SECONDS}
+        reply, shown = self.poll({**poll, "request": request, "secrets": hidden}), ""
+        while "result" not in reply:
             if reply["progress"] != shown:
-                self.say(f"{self.host}: {(shown := reply['progress'])}")
+                shown = reply["progress"]
+                self.say(f"{self.host}: {shown}")
+            reply = self.poll(poll)
+        return reply
 
-    def diff(self, own: Doc) -> Doc:
-        before = [server["release"] for server in self.state.get("survey", self.host)["servers"].values()]
-        return (
-            {"diff": {"before": work.describe(before), "after": work.describe(own["releases"])}}
-            if self._task.diff
-            else {}
-        )
-
-    def act(self, args: Doc) -> Doc:
-        name, own = args["name"], self.state.get("work", self.host)
-        shown = self.diff(own) if name == "switch" else {}
-        if self.dry:
-            return {"changed": name not in ("rehearse", "prove_gpu", "prove_link", "verify"), **shown}
+    def perform(self, job: Job[Any, Any]) -> JobResult:
+        """Run a job, keep all that it tells, and fail the task if it failed."""
         try:
-            reply = self.follow(name)
-        except Refused as error:
-            if name in SURVEYING:
-                self.state.put("survey", self.host, {"lost": str(error)})
+            reply = self.follow(job)
+        except CallFailed as error:
+            if job.surveys:
+                self.state.lose(self.host, str(error), error.trouble)
             raise
+        if "survey" in reply:
+            self.state.see(self.host, reply["survey"])
         result = reply["result"]
-        if name in SURVEYING:
-            self.keep_survey(reply)
         self.state.note(self.host, *result.get("notes", []))
+        self.warn(*result.get("warnings", []))
         if "error" in result:
-            message = requests.explain(result, own)
+            message = failures.explain(result, self.state.work[self.host])
             if result.get("quarantined") or result.get("refused"):
                 self.state.fail(self.host, message, final=True)
             raise Refused(message)
-        if name in MEASURING:
-            self.state.put("result", self.host, result)
-        if name == "switch":
-            self.state.put("switched", self.host, {"done": True})
-        return {"changed": result["changed"] or (name == "switch" and "enabled" in own["changes"].values()), **shown}
+        if job.name == self.state.fleet["mode"]:
+            self.state.results[self.host] = result
+        return result
+
+    def switch(self) -> TaskResult:
+        own, outcome = self.state.work[self.host], TaskResult(changed=True)
+        if self.shows_diff:
+            before = [server["release"] for server in self.state.servers(self.host).values()]
+            outcome["diff"] = Diff(before=work.describe(before), after=work.describe(own["releases"]))
+        if dropped := ranks.dropped_partners(self.state, self.host):
+            raise Refused(f"it was left alone, because it shares a model with {', '.join(dropped)}, which failed.")
+        if not self.dry:
+            result = self.perform(operations.SWITCH)
+            self.state.switched[self.host] = True
+            outcome["changed"] = result["changed"] or Verb.ENABLED in own["changes"].values()
+        return outcome
+
+    def act(self, args: FreeForm) -> TaskResult:
+        job = JOBS[known(args.get("name"), JOBS, "name")]
+        if job == operations.SWITCH:
+            return self.switch()
+        return {"changed": job.changes if self.dry else self.perform(job)["changed"]}

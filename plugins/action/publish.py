@@ -1,45 +1,64 @@
 """Brings the files of a host's proxy, relay or connector up to date, or proves that they work."""
 
-from ..module_utils.contract.legacy import Doc
+from ..module_utils.contract import operations
+from ..module_utils.contract.access import ProveRequest, PublicationStatus, PublishReply, PublishRequest, Service
+from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.access import publishing
 from ..plugin_utils.access.network import Bundle, Network
-from ..plugin_utils.action_base import KitAction
+from ..plugin_utils.action_base import Diff, KitAction, TaskResult
 from ..plugin_utils.planning.fleet import HostPlan
+from ..plugin_utils.runs.terms import Mode
 
 
 class ActionModule(KitAction):
-    def publish(self, made: Bundle, network: Network) -> Doc:
+    def publish(self, made: Bundle, network: Network) -> Diff | None:
+        """Bring one service's files up to date, and say how they changed, if they did."""
         facts = network.access(self.host)
-        status = facts["bundles"][made.service]
+        status: PublicationStatus = facts["bundles"][made.service]
         if publishing.is_current(made, status):
-            return {}
-        reply = {"changed": True, "status": {**status, "version": made.version, "intact": True}}
-        if not self.dry:
-            request = {key: getattr(made, key) for key in ("service", "files", "version", "summary", "peers")}
-            reply = self.call("publish", request, made.secrets)
+            return None
+        if self.dry:
+            reply = PublishReply(changed=True, status={**status, "version": made.version, "intact": True})
+        else:
+            request = PublishRequest(
+                service=Service(made.service),
+                files=made.files,
+                version=made.version,
+                summary=made.summary,
+                peers=made.peers,
+                secrets=made.secrets,
+            )
+            reply = self.call(operations.PUBLISH, request)
         facts["bundles"][made.service] = reply["status"]
-        self.state.put("access", self.host, facts)
-        note = f"{'would publish' if self.dry else 'published'} its {made.service}"
-        if reply["changed"] and note not in self.state.get("notes", self.host).get("notes", []):
-            self.state.note(self.host, note)
-        return {"changed": reply["changed"], "diff": {"before": status["summary"], "after": made.summary}}
+        self.state.access[self.host] = facts
+        if not reply["changed"]:
+            return None
+        self.state.note(self.host, f"{'would publish' if self.dry else 'published'} its {made.service}")
+        return Diff(before=status["summary"], after=made.summary)
 
-    def prove(self, made: Bundle, host: HostPlan, network: Network) -> Doc:
+    def prove(self, made: Bundle, host: HostPlan, network: Network) -> None:
         # A gateway's replicas and a relay's tunnels may have restarted, though its own files are the same.
-        is_due = made.service != "connector" or publishing.needs_proof(made.service, host, network)
+        is_due = made.service != Service.CONNECTOR or publishing.needs_proof(made.service, host, network)
         if is_due and not self.dry and publishing.is_current(made, network.access(self.host)["bundles"][made.service]):
-            request = {"service": made.service, **publishing.proof(made, host, network)}
-            self.call("prove", request, {name: text for name, text in made.proof_secrets.items() if text})
-        return {}
+            request: ProveRequest = {
+                **publishing.proof(made, host, network),
+                "service": Service(made.service),
+                "secrets": {name: text for name, text in made.proof_secrets.items() if text},
+            }
+            self.warn(*self.call(operations.PROVE, request).get("warnings", []))
 
-    def act(self, args: Doc) -> Doc:
-        host, network, results = self.own_plan(), Network(self.state), []
+    def act(self, args: FreeForm) -> TaskResult:
+        host, network, diffs = self.own_plan(), Network(self.state), []
         services = [each for each in publishing.wanted(host, self.state) if each in args["services"]]
-        if self.state.halted or self.state.fleet["mode"] == "rollback":
+        if self.state.halted or self.state.fleet["mode"] == Mode.ROLLBACK:
             # Neither sets up what is not there yet.
             services = [each for each in services if network.access(self.host)["bundles"][each]["version"]]
         for service in services:
-            if made := publishing.bundle(service, host, network):
-                results.append(self.prove(made, host, network) if args.get("prove") else self.publish(made, network))
-        diffs = [each["diff"] for each in results if "diff" in each and self._task.diff]
-        return {"changed": any(each.get("changed") for each in results), **({"diff": diffs} if diffs else {})}
+            made = publishing.bundle(service, host, network)
+            if made and args.get("prove"):
+                self.prove(made, host, network)
+            elif made and (diff := self.publish(made, network)):
+                diffs.append(diff)
+        if diffs and self.shows_diff:
+            return {"changed": True, "diff": diffs}
+        return {"changed": bool(diffs)}

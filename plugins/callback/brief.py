@@ -8,7 +8,8 @@ DOCUMENTATION = """
 name: brief
 type: stdout
 short_description: Only sparkfleet's own progress and reports
-description: Leaves out Ansible's plays, tasks and recap.
+description: Leaves out Ansible's plays, tasks and recap. The sparkfleet command uses it.
+author: The sparkfleet maintainers
 """
 
 

@@ -1,47 +1,88 @@
 """Gives playbooks and roles what the plan decided."""
 
-import os
-from typing import Any
+from collections.abc import Callable
 
+from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
+from ..module_utils import atomic
+from ..module_utils.contract.words import FreeForm
+from ..plugin_utils.findings import BadInput
 from ..plugin_utils.prepare import agent
 from ..plugin_utils.runs import rollout
 from ..plugin_utils.runs.state import Run
+from ..plugin_utils.runs.terms import Phase, known
+from ..plugin_utils.runs.turn import Turn
 
 DOCUMENTATION = """
 name: run
 short_description: What the plan decided for this run
-description: Internal. Takes a question and its subject, such as C(hosts) and C(switch).
+description:
+  - Answers one question from the decisions of the role C(sparkfleet.kit.plan), which must have run.
+  - The kit's playbooks and roles use it. Its questions can change from one version to the next.
+author: The sparkfleet maintainers
+options:
+  _terms:
+    description:
+      - The question, and for some a subject.
+      - Of a phase, such as V(switch), ask for its V(hosts), its V(batches), or the V(witnesses) of this host's turn.
+      - Of the run, ask whether it has V(halted) or V(has_hooks), for the replicas V(outside) the limit, or for the
+        path of the host V(program).
+      - Of this host, ask for its preparing V(roles), one role's V(steps), the steps of its V(removal), its
+        V(link_peers), its staging V(jobs), its models' V(changes), whether it V(switches) or V(publishes), the file
+        of one V(hook), or its V(failure).
+    type: list
+    elements: str
+    required: true
+"""
+EXAMPLES = """
+- name: Do something only on hosts that are about to switch
+  ansible.builtin.debug: {msg: "{{ lookup('sparkfleet.kit.run', 'changes') }}"}
+  when: lookup('sparkfleet.kit.run', 'switches')
+"""
+RETURN = """
+_raw:
+  description: The answer.
+  type: raw
 """
 
 
 def _program(run: Run) -> str:
     path = run.folder / "sparkfleet-host"
-    # Several hosts' workers may ask at once.
-    partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_bytes(agent.program())
-    return str(partial.replace(path))
+    atomic.replace(path, agent.program(), durable=False)
+    return str(path)
+
+
+def _failure(run: Run, host: str) -> str:
+    failure = run.failures.get(host)
+    return failure["message"] if failure else ""
 
 
 class LookupModule(LookupBase):
-    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **_: Any) -> list[Any]:
+    def run(self, terms: list[str], variables: FreeForm | None = None, **_: object) -> list[object]:
         run, host = Run(), str((variables or {}).get("inventory_hostname", ""))
         question, subject = (*map(str, terms), "")[:2]
-        answers = {
+        answers: dict[str, Callable[[], object]] = {
             # A play may not have an empty list of hosts.
-            "hosts": lambda: [name for batch in rollout.batches(run, subject) for name in batch] or ["!all"],
-            "batches": lambda: [len(batch) for batch in rollout.batches(run, subject)] or [1],
+            "hosts": lambda: rollout.hosts(run, Phase(subject)) or ["!all"],
+            "batches": lambda: [len(batch) for batch in rollout.batches(run, Phase(subject))] or [1],
+            "witnesses": lambda: Turn(run, host, Phase(subject)).witnesses(),
             "halted": lambda: run.halted,
-            "outside": lambda: run.fleet["outside"],
-            "witnesses": lambda: rollout.Gate(run, host, subject).witnesses(),
-            "roles": lambda: list(run.get("work", host)["steps"]),
-            "steps": lambda: run.get("work", host)["steps"].get(subject, {}),
-            "removal": lambda: run.get("work", host)["removal"],
-            "link_peers": lambda: list(run.get("network", "fleet")[host]["link_peers"]),
-            "jobs": lambda: list(run.get("work", host)["jobs"]),
-            "switches": lambda: run.get("work", host)["switch"],
-            "publishes": lambda: any(host in batch for batch in rollout.batches(run, "publish")),
+            "has_hooks": lambda: bool(run.hooks.hosts()),
+            "outside": lambda: run.order.read()["outside"],
             "program": lambda: _program(run),
+            "roles": lambda: list(run.work[host]["steps"]),
+            "steps": lambda: run.work[host]["steps"].get(subject, {}),
+            "removal": lambda: run.work[host]["removal"],
+            "link_peers": lambda: list(run.network.read()[host]["link_peers"]),
+            "jobs": lambda: list(run.work[host]["jobs"]),
+            "changes": lambda: run.work[host]["changes"],
+            "switches": lambda: run.work[host]["switch"],
+            "publishes": lambda: host in rollout.hosts(run, Phase.PUBLISH),
+            "hook": lambda: (run.hooks.get(host) or {}).get(subject, ""),
+            "failure": lambda: _failure(run, host),
         }
-        return [answers[question]()]
+        try:
+            return [answers[known(question, answers, "the lookup")]()]
+        except BadInput as error:
+            raise AnsibleError(str(error)) from None

@@ -8,12 +8,12 @@ import os
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.contract.errors import HostError
-from ..module_utils.host.calls import CALLS
+from ..module_utils.host.calls import answer
 
 DOCUMENTATION = """
 module: host
 short_description: Carry one call from sparkfleet's actions to a host
-description: Internal. Use the roles and playbooks.
+description: The kit's actions use it. For a call of your own, use M(sparkfleet.kit.call).
 author: The sparkfleet maintainers
 options:
   call: {description: The name of the call., type: str, required: true}
@@ -32,7 +32,7 @@ def main() -> None:
     if os.geteuid() != 0:
         module.fail_json(msg="sparkfleet needs root here. Log in as a user with sudo, and leave ansible_become on.")
     try:
-        module.exit_json(reply=json.dumps(CALLS[module.params["call"]](request)))
+        module.exit_json(reply=json.dumps(answer(module.params["call"], request)))
     except (HostError, OSError) as error:
         module.fail_json(msg=str(error))
 

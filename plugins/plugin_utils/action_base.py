@@ -3,19 +3,23 @@
 import json
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils.contract.legacy import Doc
+from ..module_utils.contract.errors import HostError
+from ..module_utils.contract.operations import Call, Reply, Request
+from ..module_utils.contract.words import FreeForm
 from . import ansible_private
 from .findings import BadInput, Findings
 from .planning import hardware, lockfile, variables
 from .planning.catalog import Catalog
 from .planning.fleet import HostPlan, plan_host
 from .runs.state import Run
+from .runs.terms import DEPLOYING, Mode, Pin
+from .runs.trouble import CallFailed, Trouble, classify
 from .tables import printable
 
 display = Display()
@@ -25,68 +29,100 @@ class Refused(Exception):
     """The task fails with this text."""
 
 
-class Lost(Refused):
-    """The host does not answer."""
+class Diff(TypedDict):
+    before: str
+    after: str
+
+
+class TaskResult(TypedDict, total=False):
+    """What an action hands back to Ansible."""
+
+    changed: bool
+    diff: Diff | list[Diff]
+    failed: bool
+    msg: str
 
 
 class KitAction(ActionBase):
     _supports_check_mode = True
 
     @abstractmethod
-    def act(self, args: Doc) -> Doc: ...
+    def act(self, args: FreeForm) -> TaskResult:
+        """Do the task. A Refused, BadInput or HostError fails it, with no traceback."""
 
-    def run(self, tmp: None = None, task_vars: Doc | None = None) -> Doc:
+    def run(self, tmp: None = None, task_vars: FreeForm | None = None) -> TaskResult:
         super().run(tmp, task_vars)
-        self.task_vars: Doc = task_vars or {}
-        self.host: str = str(self.task_vars["inventory_hostname"])
+        self.task_vars = task_vars or {}
+        self.host = str(self.task_vars["inventory_hostname"])
         self.state = Run()
         try:
-            return {"changed": False, **self.act(variables.plain(self._task.args))}
-        except (Refused, BadInput) as error:
-            return {"failed": True, "msg": printable(str(error))}
+            result = self.act(variables.plain(self._task.args))
+        except (Refused, BadInput, HostError) as error:
+            return TaskResult(failed=True, msg=printable(str(error)))
         finally:
             ansible_private.remove_remote_folder(self)
+        result.setdefault("changed", False)
+        return result
 
     @property
     def dry(self) -> bool:
+        """Whether this is a run with --check."""
         return bool(self._task.check_mode)
+
+    @property
+    def shows_diff(self) -> bool:
+        return bool(self._task.diff)
 
     @property
     def target(self) -> str:
         """The host that the task talks to."""
         return str(self._task.delegate_to or self.host)
 
-    def say(self, text: str) -> None:
-        display.display(printable(text))
+    def say(self, text: str, color: str | None = None) -> None:
+        display.display(printable(text), color=color)
 
-    def call(self, name: str, request: Doc, secrets: Doc | None = None) -> Doc:
-        arguments = {"call": name, "request": json.dumps(request)}
+    def warn(self, *warnings: str) -> None:
+        """Show warnings of the target now, and keep them for the end of the report."""
+        for warning in warnings:
+            self.say(f"warning: {self.target}: {warning}", "yellow")
+            self.state.warn(self.target, warning)
+
+    def call(self, operation: Call[Request, Reply], request: Request) -> Reply:
+        """Make one short call to the target. A request's `secrets` travel apart from it, so that no log has them."""
+        if self.dry and operation.changes:
+            raise Refused(f"the call {operation.name} changes the host, so it cannot be made under --check.")
+        public = dict(cast(FreeForm, request))
+        secrets = public.pop("secrets", None)
+        arguments = {"call": operation.name, "request": json.dumps(public)}
         if secrets:
             arguments["secrets"] = json.dumps(secrets)
+        return cast(Reply, json.loads(self._send(arguments)))
+
+    def _send(self, arguments: dict[str, str]) -> str:
         # Every supported system has it, and discovery would cost a round trip in each task.
         for scope in (self.task_vars, *self.task_vars.get("ansible_delegated_vars", {}).values()):
             scope.setdefault("ansible_python_interpreter", "/usr/bin/python3")
         try:
-            result: dict[str, Any] = self._execute_module("sparkfleet.kit.host", arguments, task_vars=self.task_vars)
-        except AnsibleConnectionFailure as error:
-            raise Lost(f"it cannot be reached: {' '.join(str(error).split()).rstrip('.')}.") from None
+            result = self._execute_module("sparkfleet.kit.host", arguments, task_vars=self.task_vars)
+        except AnsibleError as error:
+            trouble = classify(str(error), of_connection=isinstance(error, AnsibleConnectionFailure))
+            raise CallFailed(trouble, str(error)) from None
         if "reply" in result:
-            return json.loads(result["reply"])
-        output = " ".join(str(result.get("module_stderr") or result.get("module_stdout") or "").split())[-300:]
-        raise Refused(f"{result.get('msg', 'the call failed')} {output}".strip())
-
-    def keep_survey(self, reply: Doc, stamp: str = "") -> None:
-        self.state.put("survey", self.target, {"state": reply["state"], "servers": reply["servers"], "stamp": stamp})
+            return str(result["reply"])
+        output = " ".join(f"{result.get('module_stdout') or ''} {result.get('module_stderr') or ''}".split())
+        # The module's own refusals have no such output, and are nothing to classify.
+        trouble = classify(output, of_connection=False) if output else Trouble.OTHER
+        raise CallFailed(trouble, f"{result.get('msg', 'the call failed')} {output[-300:]}".strip())
 
     def own_plan(self) -> HostPlan:
-        """Planned again from this host's variables, because its secrets are kept nowhere else."""
-        findings, folder = Findings(), Path(self.state.fleet["folder"])
-        given = variables.collect(self.task_vars, self._loader, findings)
-        detected = hardware.detect(self.state.get("facts", self.host)["pci"])[0]
-        fresh = (
-            self.state.fleet["mode"] not in ("deploy", "upgrade", "tune") or "recipes" in self.state.fleet["upgrade"]
-        )
-        catalog = Catalog(folder, lockfile.Lock() if fresh else lockfile.load(folder))
-        host = plan_host(self.host, given, detected, catalog, findings)
-        host.place.tunnels = self.state.get("network", "fleet").get(self.host, {}).get("tunnels", {})
+        """Plan this host again from its variables, because its secrets are kept nowhere else."""
+        fleet, reported_before = self.state.fleet, Findings()
+        folder = Path(fleet["folder"])
+        given = variables.collect(self.task_vars, self._loader, reported_before)
+        detected = hardware.detect(self.state.facts[self.host]["pci"])[0]
+        uses_pinned_recipes = fleet["mode"] in (*DEPLOYING, Mode.TUNE) and Pin.RECIPES not in fleet["upgrade"]
+        catalog = Catalog(folder, lockfile.load(folder) if uses_pinned_recipes else lockfile.Lock())
+        host = plan_host(self.host, given, detected, catalog, reported_before)
+        if described := self.state.network.get():
+            host.place.tunnels = described[self.host]["tunnels"]
         return host

@@ -1,61 +1,102 @@
-"""The short calls that the controller can make. Each takes a request and returns a document.
+"""Answers the controller's short calls, and has the handlers that belong to no one subject.
 
 Every call compiles what it imports afresh, which can take longer than its work. So each imports only what it needs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from ..contract import operations
 from ..contract.errors import HostError
-from ..contract.legacy import Doc
+from . import handlers
 from .base import jobs, lease, system
 from .base.records import Records
 
+if TYPE_CHECKING:
+    from ..contract.access import Changed
+    from ..contract.calls import (
+        AskRequest,
+        DaemonJsonRequest,
+        HistoryRequest,
+        LeaseRequest,
+        LockReply,
+        LockRequest,
+        Nothing,
+        Poll,
+        PollReply,
+        RenewReply,
+        UnlockRequest,
+    )
+    from ..contract.jobs import Texts
+    from ..contract.state import Survey
+    from ..contract.words import FreeForm
 
-def _inspect(request: Doc) -> Doc:
-    from . import inspection
-
-    return inspection.inspect(request)
-
-
-def _survey(_: Doc) -> Doc:
-    from .serving import survey
-
-    return survey.deployment([])
+    # Ansible sends a host only the modules that an import names, and these hold handlers.
+    from . import inspection  # noqa: F401
+    from .access import services  # noqa: F401
 
 
-def _lock(request: Doc) -> Doc:
-    holder = lease.take(request["owner"], request["seconds"], request.get("abandoned", ""))
-    return {"holder": holder, **_survey(request)}
+def answer(name: str, request: FreeForm) -> object:
+    return handlers.load(operations.CALLS[name].handler)(request)
 
 
-def _job(request: Doc) -> Doc:
-    """Start the job if it is named, and follow it. Following renews the run's lock."""
-    if holder := lease.holder():
-        if holder["run"] == request["owner"]["run"]:
-            lease.take(request["owner"], request["seconds"])
-        elif "name" in request:
+def survey(_: Nothing) -> Survey:
+    from .serving.survey import deployment
+
+    return deployment([])
+
+
+def lock(request: LockRequest) -> LockReply:
+    holder = lease.take(request["owner"], request["seconds"], request["abandoned"])
+    return {"holder": holder, "survey": survey({})}
+
+
+def renew(request: LeaseRequest) -> RenewReply:
+    """Extend the lock if the run still has it. One that was freed is not taken again."""
+    holder = lease.holder()
+    if not holder or holder["run"] != request["owner"]["run"]:
+        return {"held": False}
+    return {"held": lease.take(request["owner"], request["seconds"]) is None}
+
+
+def unlock(request: UnlockRequest) -> Changed:
+    return {"changed": lease.give_back(request["run"])}
+
+
+def poll(request: Poll) -> PollReply:
+    """Start a job if its request is given, and follow it."""
+    if "request" in request:
+        holder = lease.holder()
+        if holder and holder["run"] != request["owner"]["run"]:
             raise HostError(f"another rollout holds the lock: {holder['by']}, since {holder['at']}")
-    if "name" in request:
         jobs.start(request["id"], request["name"], {**request["request"], "secrets": request["secrets"]})
+    renew(request)
     status = jobs.follow(request["id"], request["wait"])
-    return {**status, **_survey(request)} if "result" in status and request["survey"] else status
+    if "result" not in status:
+        return {"progress": status["progress"]}
+    if operations.JOBS[request["name"]].surveys:
+        return {"result": status["result"], "survey": survey({})}
+    return {"result": status["result"]}
 
 
-def _await_servers(_: Doc) -> Doc:
+def await_servers(_: Nothing) -> Nothing:
+    """Start the servers that a reboot or a restart of Docker has left down, and wait until all are ready."""
     from .serving import server
     from .serving.linux import LOCAL
 
     state = Records().state()
-    for each in [] if state["stopped"] else server.last_good(LOCAL, state).values():
+    if state["stopped"]:
+        return {}
+    for each in server.last_good(LOCAL, state).values():
         if not system.is_active(each.unit):
             each.start()
         each.await_ready(lambda _: None, patient=True)
     return {}
 
 
-def _ask(request: Doc) -> Doc:
+def ask(request: AskRequest) -> Texts:
+    """Put a question to each chat model, or to the one that is named."""
     from ..endpoint import checks
     from ..endpoint.client import Fault
     from .serving import server
@@ -73,43 +114,31 @@ def _ask(request: Doc) -> Doc:
     return {"texts": answers}
 
 
-def _history(request: Doc) -> Doc:
+def history(request: HistoryRequest) -> Texts:
     entries = Records().history(request["lines"])
     lines = [f"{entry['at']}  {entry['event']:<11}  {entry['by']}  {entry['detail']}".rstrip() for entry in entries]
     return {"texts": {"history": "\n".join(lines)} if lines else {}}
 
 
-def _logs(request: Doc) -> Doc:
-    from .serving import survey
+def daemon_json(request: DaemonJsonRequest) -> Changed:
+    from .probing.daemon_json import apply
 
-    return survey.logs(request)
-
-
-def _daemon_json(request: Doc) -> Doc:
-    from .probing import daemon_json
-
-    return {"changed": daemon_json.apply(request["wanted"])}
+    return {"changed": apply(request["wanted"])}
 
 
-def _access(name: str) -> Callable[[Doc], Doc]:
-    def call(request: Doc) -> Doc:
-        from .access import services
+def make_identity(_: Nothing) -> Changed:
+    from .access import proxy
 
-        return services.CALLS[name](request)
-
-    return call
+    return {"changed": proxy.make_identity()}
 
 
-CALLS: dict[str, Callable[[Doc], Doc]] = {
-    "inspect": _inspect,
-    "survey": _survey,
-    "lock": _lock,
-    "unlock": lambda request: {"changed": lease.give_back(request["run"])},
-    "job": _job,
-    "await_servers": _await_servers,
-    "daemon_json": _daemon_json,
-    "history": _history,
-    "ask": _ask,
-    "logs": _logs,
-    **{name: _access(name) for name in ("make_identity", "make_tunnel_key", "end_tunnels", "publish", "prove")},
-}
+def make_tunnel_key(_: Nothing) -> Changed:
+    from .access import connector
+
+    return {"changed": connector.make_tunnel_key()}
+
+
+def end_tunnels(_: Nothing) -> Changed:
+    from .access import relay
+
+    return {"changed": relay.end_tunnels()}

@@ -92,9 +92,9 @@ def offered(survey: Doc) -> dict[str, Doc]:
 
 class Network:
     def __init__(self, run: Run) -> None:
-        self.run, self.hosts = run, run.get("network", "fleet")
-        self.access = functools.cache(lambda host: run.get("access", host))
-        self.servers = functools.cache(lambda host: offered(run.get("survey", host)))
+        self.run, self.hosts = run, run.network.get() or {}
+        self.access: Doc = functools.cache(lambda host: run.access.get(host) or {})
+        self.servers = functools.cache(lambda host: offered(run.sightings.get(host) or {}))
 
     def remembered(self, host: str, service: str) -> Doc:
         return self.access(host)["bundles"][service]["peers"]

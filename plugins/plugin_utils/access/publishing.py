@@ -19,7 +19,7 @@ SCOPES = {
 
 
 def wanted(host: HostPlan, run: Run) -> list[str]:
-    return [each for each in services(host, run.get("facts", host.name)) if each in SCOPES.get(run.fleet["scope"], [])]
+    return [each for each in services(host, run.facts[host.name]) if each in SCOPES.get(run.fleet["scope"], [])]
 
 
 def bundle(service: str, host: HostPlan, network: Network) -> Bundle | None:
@@ -71,7 +71,7 @@ def outdated(plan: FleetPlan, hosts: list[str], run: Run) -> list[str]:
 
 def choose(run: Run, stale: list[str], findings: Findings) -> list[str]:
     """Those hosts, and the ones whose files can change with what this run does to others."""
-    network, work = Network(run), run.all("work")
+    network, work = Network(run), run.work.all()
     if not network.hosts or run.fleet["scope"] not in SCOPES:
         return []
     seen = [name for name in run.fleet["hosts"] if network.access(name)]

@@ -60,9 +60,9 @@ def bundle(options: argparse.Namespace) -> int:
             for key, item in supply.items(plan, {host.name: kinds}).items():
                 if key not in done:
                     done.add(key)
-                    request, hidden = requests.download(host, [item] if "digest" in item else [], plan.folder)
+                    request = requests.download(host, [item] if "digest" in item else [], plan.folder)
                     # The variable names a folder on a host, and not on this machine.
-                    request["secrets"], request["bundle"] = hidden, None
+                    request["bundle"] = None
                     if "digest" in item:
                         image.copy(item, store, request, reporter)
                     else:

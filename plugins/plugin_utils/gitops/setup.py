@@ -120,4 +120,4 @@ def decide(run: Run, plan: FleetPlan, facts: dict[str, Doc], findings: Findings)
             steps["leftovers"] = [] if steps["login"] else [f"/etc/sudoers.d/{places.USER}", str(places.HOME)]
             if not gitops and steps["units"]["remove"]:
                 steps["leftovers"] += map(str, (places.VENV, places.VAULT_PASSWORD, places.WEBHOOK, places.KEY))
-        run.put("work", name, {**work.IDLE, "steps": {"controller": steps}})
+        run.work[name] = {**work.IDLE, "steps": {"controller": steps}}

@@ -49,9 +49,9 @@ def request(host: HostPlan, run: Run) -> Doc:
         return {"model": bench.model, "settings": options.settings(bench)}
     if fleet["mode"] == "selftest":
         return {}
-    lock, facts = lockfile.load(Path(fleet["folder"])), run.get("facts", host.name)
+    lock, facts = lockfile.load(Path(fleet["folder"])), run.facts[host.name]
     asked = tune.request(host, lock, facts, options.Tune(**fleet["options"]))
-    run.put("asked", host.name, asked)
+    run.tunings[host.name] = asked
     return asked
 
 
@@ -68,7 +68,7 @@ def _bench(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
     bench, served = options.Bench(**run.fleet["options"]), _deployments(facts, plan)
     results = [
         {"target": host, "model": name, "deployments": [served[host, name]], **found}
-        for host, reply in run.all("result").items()
+        for host, reply in run.results.all().items()
         for name, found in reply["results"].items()
     ]
     if bench.url:
@@ -87,7 +87,7 @@ def _bench(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
 
 def conclude(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
     """`ok`, the `text` to show, and any `report`."""
-    mode, results = run.fleet["mode"], run.all("result")
+    mode, results = run.fleet["mode"], run.results.all()
     if mode == "bench":
         return _bench(run, facts, plan, say)
     if not results:
@@ -95,7 +95,7 @@ def conclude(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
     if mode == "tune":
         return {
             "ok": True,
-            "text": "".join(tune.render(host, run.get("asked", host), each) for host, each in results.items()),
+            "text": "".join(tune.render(host, run.tunings[host], each) for host, each in results.items()),
         }
     made = selftest.document(facts, results)
     return {"ok": made["ok"], "text": selftest.save(made, list(results), Path(run.fleet["options"]["output"]))}

@@ -62,6 +62,14 @@ class UpgradeGate(Strict):
     quality: bool = Field(False, description="Also compare the quality suite's scores.")
 
 
+class Hooks(Strict):
+    before_switch: Line | None = Field(
+        None, description="Before a host switches. If it fails, the host stays as it is."
+    )
+    after_switch: Line | None = Field(None, description="After a host has switched and passed its checks.")
+    on_failure: Line | None = Field(None, description="After the switch or one of those hooks has failed.")
+
+
 class Registry(Strict):
     username: Line | None = Field(None, description="The login's name.")
     password: Line | None = Field(None, description="The login's password or token. Keep it in Ansible Vault.")
@@ -166,6 +174,9 @@ class Settings(Strict):
     upgrade_gate: Part[UpgradeGate] | None = _for(
         "serve", None, "Benchmark each canary of an upgrade before and after, and undo a slower release."
     )
+    hooks: Part[Hooks] | None = _for(
+        "serve", None, "Files of your own tasks around each switch, absolute or relative to the fleet folder."
+    )
 
     link: Part[Link] | None = _for("link", None, "The cable between hosts that share a model.")
 
@@ -251,6 +262,7 @@ _SECTIONS: dict[str, type[Strict]] = {
     "published": Published,
     "link": Link,
     "upgrade_gate": UpgradeGate,
+    "hooks": Hooks,
 }
 _PLAIN_WORDS = {
     "dict_type": "must be a mapping of names to values.",

@@ -1,7 +1,8 @@
 """One table of the fleet's state, and each problem with its fix. It changes nothing."""
 
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.memory import holder_label
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.memory import Holder, holder_label
+from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import GIB, size
 from ..access import network
 from ..findings import Findings
@@ -28,33 +29,45 @@ LOW_DISK = 50 * GIB
 HOT_CELSIUS = 87
 
 
-def _row(host: HostPlan, facts: Doc) -> list[str]:
-    gpu, memory = facts["driver"] or {"cards": [], "holders": []}, facts["memory"]
-    cards, names = gpu["cards"], {each["id"]: each["name"] for each in facts["docker"]["containers"]}
-    current = cards[0]["driver"] if cards else ""
-    pools = [(card["free"], card["total"]) for card in cards if card["total"]] or [
-        (memory["MemAvailable"], memory["MemTotal"])
-    ]
+def _free_disk(facts: Facts) -> int:
+    return min(facts["free"], facts["docker"]["free"])
 
-    def who(holder: Doc) -> str:
+
+def _gpu_cells(host: HostPlan, facts: Facts) -> list[str]:
+    """Fill the columns GPU, Driver and CUDA."""
+    if cards := preflight.cards(facts):
+        loaded = cards[0]["driver"]
+        return ["\n".join(card["name"] for card in cards), loaded, driver.newest_cuda(loaded)]
+    return [host.hardware, "NOT WORKING", ""] if facts["pci"] else ["none", "", ""]
+
+
+def _free_memory(facts: Facts) -> str:
+    pools = [(card["free"] or 0, card["total"]) for card in preflight.cards(facts) if card["total"]]
+    pools = pools or [(facts["memory"]["MemAvailable"], facts["memory"]["MemTotal"])]
+    return "\n".join(f"{size(free)} of {size(total)}" for free, total in pools)
+
+
+def _row(host: HostPlan, facts: Facts) -> list[str]:
+    names = {each["id"]: each["name"] for each in facts["docker"]["containers"]}
+    on_gpu = facts["driver"]["holders"] if facts["driver"] else []
+
+    def who(holder: Holder) -> str:
         return names.get(holder["container"]) or holder_label(holder)
 
     return [
         host.name,
-        "\n".join(card["name"] for card in cards) or (host.hardware if facts["pci"] else "none"),
-        current or ("NOT WORKING" if facts["pci"] else ""),
-        driver.newest_cuda(current),
+        *_gpu_cells(host, facts),
         container_toolkit.installed(facts),
         facts["docker"]["version"] or "none",
-        size(min(facts["free"], facts["docker"]["free"])),
-        "\n".join(f"{size(free)} of {size(total)}" for free, total in pools),
-        "\n".join(f"{card['celsius']} C" for card in cards if card["celsius"] is not None),
-        "\n".join(f"{who(holder)} {size(holder['bytes'])}" for holder in gpu["holders"]),
+        size(_free_disk(facts)),
+        _free_memory(facts),
+        "\n".join(f"{card['celsius']} C" for card in preflight.cards(facts) if card["celsius"] is not None),
+        "\n".join(f"{who(holder)} {size(holder['bytes'])}" for holder in on_gpu),
         "\n".join(f"{port} {who(holder)}" for port, holder in facts["listeners"].items()),
     ]
 
 
-def _examine(host: HostPlan, facts: Doc, plan: FleetPlan, findings: Findings) -> None:
+def _examine_setup(host: HostPlan, facts: Facts, plan: FleetPlan, findings: Findings) -> None:
     here = work.situation(host, facts, plan.folder, findings, network.describe(plan))
     pinned = [plan.lock.images.get(model.image.key, {}).get(here.architecture) for model in host.models.values()]
     here.cuda = max((pin.cuda for pin in pinned if pin), key=version, default="")
@@ -66,38 +79,45 @@ def _examine(host: HostPlan, facts: Doc, plan: FleetPlan, findings: Findings) ->
         findings.warn(f"{roles.explain(role, steps)}. Run site.yml.")
     container_toolkit.warn_of_reloads(here)
     for model in managed:
-        preflight.check_port({"name": model.name, "port": model.port}, facts, findings.about(host.name, model.name))
-    for name, server in facts["servers"].items():
-        if server["health"] in ("down", "unresponsive") and not facts["state"]["stopped"]:
-            findings.about(host.name, name).error(
+        preflight.check_port(model.name, model.port, facts, findings.about(host.name, model.name))
+
+
+def _examine_servers(facts: Facts, findings: Findings) -> None:
+    for model, server in facts["servers"].items():
+        if server["health"] in (Health.DOWN, Health.UNRESPONSIVE) and not facts["state"]["stopped"]:
+            findings.about(findings.host, model).error(
                 f"it is {server['health']}. Read `sparkfleet logs`; site.yml restarts it."
             )
     for note in report.server_notes(facts):
         findings.warn(note)
-    if (free := min(facts["free"], facts["docker"]["free"])) < LOW_DISK:
+
+
+def _examine_machine(facts: Facts, fleet: dict[str, Facts], findings: Findings) -> None:
+    if (free := _free_disk(facts)) < LOW_DISK:
         findings.warn(
             f"{size(free)} of disk is free, which is little for another image and model. Run `sparkfleet prune`."
         )
-    for card in (facts["driver"] or {}).get("cards", []):
+    for card in preflight.cards(facts):
         if (card["celsius"] or 0) >= HOT_CELSIUS:
             findings.warn(
                 f"GPU {card['index']} is at {card['celsius']} C. Check its airflow, or set sparkfleet_gpu_max_mhz."
             )
+    keys = set(facts["ssh_keys"])
+    twins = [name for name, other in fleet.items() if other["boot"] != facts["boot"] and keys & set(other["ssh_keys"])]
+    if twins:
+        findings.warn(
+            f"it shares its SSH host key with {', '.join(twins)}, as early factory images do. Run "
+            "`sudo rm /etc/ssh/ssh_host_* && sudo ssh-keygen -A && sudo systemctl restart ssh`, "
+            "and update known_hosts."
+        )
 
 
-def render(plan: FleetPlan, fleet: dict[str, Doc], findings: Findings) -> str:
+def render(plan: FleetPlan, fleet: dict[str, Facts], findings: Findings) -> str:
+    """Examine each host, and return the table with all findings."""
     for name, facts in fleet.items():
-        _examine(plan.hosts[name], facts, plan, findings.about(name))
-        twins = [
-            other
-            for other, theirs in fleet.items()
-            if theirs["boot"] != facts["boot"] and set(theirs["ssh_keys"]) & set(facts["ssh_keys"])
-        ]
-        if twins:
-            findings.about(name).warn(
-                f"it shares its SSH host key with {', '.join(twins)}, as early factory images do. Run "
-                "`sudo rm /etc/ssh/ssh_host_* && sudo ssh-keygen -A && sudo systemctl restart ssh`, "
-                "and update known_hosts."
-            )
+        about = findings.about(name)
+        _examine_setup(plan.hosts[name], facts, plan, about)
+        _examine_servers(facts, about)
+        _examine_machine(facts, fleet, about)
     rows = [_row(plan.hosts[name], facts) for name, facts in fleet.items()]
     return f"{table(HEADINGS, rows)}\n\n{findings.text() or 'No problems found.'}"

@@ -8,27 +8,35 @@ import subprocess
 import time
 from pathlib import Path
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.calls import LeaseRequest
+from ...module_utils.contract.state import Owner
 from ...module_utils.contract.units import boot_id, now
+from .documents import Fleet
 
 
 def _machine() -> str:
-    """Process ids mean something only within one boot and one container."""
+    """Name the place in which a process id means something: one boot of one machine, and one container."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {boot_id()} {namespace.stat().st_ino if namespace.exists() else ''}"
 
 
-def identify(pid: int) -> Doc:
+def identify(pid: int) -> Owner:
+    """Describe a new run, whose playbook is this process."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
     by = f"{user}@{socket.gethostname()}"
-    return {"run": secrets.token_hex(8), "by": by, "at": now(), "time": time.time(), "machine": _machine(), "pid": pid}
+    return Owner(run=secrets.token_hex(8), by=by, at=now(), time=time.time(), machine=_machine(), pid=pid)
 
 
-def has_died(holder: Doc) -> bool:
-    """A run on this machine that was killed need not be waited for."""
+def lease(fleet: Fleet, host: str) -> LeaseRequest:
+    """Ask for a host's rollout lock, for as long as that host's own variables say."""
+    return LeaseRequest(owner=fleet["owner"], seconds=fleet["rules"][host]["lock_minutes"] * 60)
+
+
+def has_died(holder: Owner) -> bool:
+    """Say whether a run is known to have ended, which can only be known of one on this machine."""
     if holder.get("machine") != _machine():
         return False
     try:
@@ -41,6 +49,7 @@ def has_died(holder: Doc) -> bool:
 
 
 def commit(folder: Path) -> str:
+    """Name the fleet folder's commit for the history, or nothing if Git does not know it."""
     try:
         command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--exclude=*"]
         return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()

@@ -1,76 +1,146 @@
 """The two times that a run plans: before it contacts any host, and after it has inspected them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.state import Owner
+from ...module_utils.contract.words import FreeForm
 from ..access import clients, network, publishing
 from ..findings import Findings
-from ..planning import hardware, lockfile, pins
+from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
 from . import owner, preflight, ranks, rollout, supply, work
-from .state import MEASURING, Run
+from .documents import IDLE, Fleet, HostRules, Order, Work
+from .state import Run
+from .terms import DEPLOYING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
 
-Variables = dict[str, dict[str, Any]]
-# Modes that go by the inventory's models. The others must work while the inventory is broken.
-DEPLOYING = ("deploy", "upgrade")
-PINNING = ("all", "stage", "serve", "cache")
-# Modes that only look, and go by the whole inventory. A preview also resolves the pins that the lock lacks.
-LOOKING = ("status", "preview")
-UPGRADABLE = ("images", "models", "recipes")
+# Each host's variables.
+Variables = dict[str, FreeForm]
+# The scopes that need images or weights.
+PINNING = (Scope.ALL, Scope.STAGE, Scope.SERVE, Scope.CACHE)
 
 
-def check(run: Run, variables: Variables, hosts: list[str], folder: Path, findings: Findings) -> None:
-    plan = plan_fleet(variables, folder, open_lock(folder, findings), findings)
-    for name in hosts:
-        run.put(
-            "request", name, {**work.inspection_request(plan.hosts[name]), "activity": run.fleet["mode"] == "status"}
-        )
-    if not findings.failed:
-        run.put("network", "fleet", network.describe(plan))
-    settings = plan.hosts[hosts[0]].settings if hosts else None
-    run.update(
-        hosts=hosts,
+class Tags(NamedTuple):
+    """The run's --tags and --skip-tags, and the tags that the user has put on an import of the playbook."""
+
+    run: list[str]
+    skip: list[str]
+    own: list[str]
+
+
+def read_arguments(args: FreeForm, hosts: list[str], folder: Path, who: Owner, tags: Tags) -> Fleet:
+    """Begin a run's document from the arguments of the role plan, and refuse a word that is not known."""
+    mode = Mode(known(args["mode"], Mode, "plan_mode"))
+    scope = known(args["scope"], roles.SCOPES, "plan_scope")
+    kinds = args["upgrade"] if isinstance(args["upgrade"], list) else [args["upgrade"]]
+    upgrade = [Pin(known(kind, Pin, "plan_upgrade")) for kind in kinds] if mode == Mode.UPGRADE else []
+    return Fleet(
+        mode=mode,
+        scope=scope,
+        roles=roles.tagged(scope, tags.run, tags.skip, tags.own),
+        upgrade=upgrade,
+        locked=args["locked"],
+        options=args["options"],
+        owner=who,
         folder=str(folder),
-        may_be_off=[name for name, host in plan.hosts.items() if host.settings.may_be_off],
-        wants={name: list(host.settings.models) for name, host in plan.hosts.items()},
-        **(settings.model_dump(include={"batch_size", "retry", "lock_minutes"}) if settings else {}),
+        hosts=hosts,
+        wants={},
+        rules={},
     )
 
 
-def inspected(run: Run, findings: Findings, strict: bool) -> dict[str, Doc]:
-    """A host that is lost stops a deployment, unless it has no job: the inventory may hold other machines."""
-    found, scope, described = {}, run.fleet["scope"], run.get("network", "fleet")
+def check(run: Run, fleet: Fleet, variables: Variables, findings: Findings, check_hook: Callable[[Path], None]) -> None:
+    """Plan from the inventory alone, and keep what later tasks need of it. `check_hook` reads one hook's tasks."""
+    folder = Path(fleet["folder"])
+    plan = plan_fleet(variables, folder, open_lock(folder, findings), findings)
+    if not findings.failed:
+        run.network.put(network.describe(plan))
+    elif fleet["mode"] == Mode.ROLLBACK and fleet["hosts"]:
+        run.warn(fleet["hosts"][0], "the inventory has errors, so no routes were published. See `sparkfleet plan`.")
+    for name, host in plan.hosts.items():
+        settings = host.settings
+        fleet["wants"][name] = list(settings.models)
+        fleet["rules"][name] = HostRules(
+            may_be_off=settings.may_be_off,
+            batch_size=settings.batch_size,
+            retry=settings.retry,
+            lock_minutes=settings.lock_minutes,
+        )
+    for name in fleet["hosts"]:
+        run.inspections[name] = work.inspection_request(plan.hosts[name], activity=fleet["mode"] == Mode.STATUS)
+    _find_hooks(run, fleet, plan, findings, check_hook)
+    if fleet["mode"] in MEASURING:
+        from ..measuring import steps
+
+        wants = {name: fleet["wants"][name] for name in fleet["hosts"]}
+        fleet["options"] = steps.check(fleet["mode"], fleet["options"], wants)
+    run.asked.put(fleet)
+
+
+def _find_hooks(
+    run: Run, fleet: Fleet, plan: FleetPlan, findings: Findings, check_hook: Callable[[Path], None]
+) -> None:
+    """Keep each host's hooks. A rollback has to work while the inventory is broken, so it goes on without a bad one."""
+    for name in fleet["hosts"]:
+        problems = Findings().about(name)
+        if found := hooks.find(plan.hosts[name].settings.hooks, plan.folder, problems, check_hook):
+            run.hooks[name] = found
+        findings.items.extend(problems.items)
+        if fleet["mode"] == Mode.ROLLBACK:
+            for problem in problems.items:
+                run.warn(name, f"a hook was left out. {problem.message}")
+
+
+def has_job(run: Run, name: str) -> bool:
+    """Say whether the inventory gives a host anything to do: it may hold other machines too."""
+    everyone = run.network.get() or {}
+    return bool(run.fleet["wants"][name]) or network.has_job(everyone.get(name))
+
+
+def _excuse(run: Run, name: str) -> str:
+    """Say what it means that the run goes on without a lost host, or nothing if the run needs that host."""
+    scope, described = run.fleet["scope"], (run.network.get() or {}).get(name)
+    if scope == Scope.ALL and not has_job(run, name):
+        return "It has no models, so it is skipped."
+    if described and (described["entrance"] or described["tunnels"]):
+        return ""
+    # A machine that is switched off must not keep a key from being revoked.
+    if scope == Scope.PUBLISH:
+        return "Its routes stay as they are."
+    if scope != Scope.ALL or run.fleet["wants"][name]:
+        return ""
+    if described and described["cache_port"]:
+        return "Hosts fetch from upstream, without the cache."
+    return "It has no models, so it is skipped. Its targets stay as they are."
+
+
+def inspected(run: Run, findings: Findings, strict: bool) -> dict[str, Facts]:
+    """Return the facts of the hosts that answered, and report the others. If `strict`, a needed one stops the run."""
+    found = {}
     for name in run.fleet["hosts"]:
-        facts = run.get("facts", name)
-        takes_clients = any(described.get(name, {}).get(key) for key in ("entrance", "tunnels"))
-        is_cache, is_monitor = (described.get(name, {}).get(key) for key in ("cache_port", "monitor"))
-        if "lost" not in facts:
+        if facts := run.facts.get(name):
             found[name] = facts
-        elif facts["unreachable"] and name in run.fleet["may_be_off"]:
-            findings.about(name).warn("it is switched off, as sparkfleet_may_be_off allows. A later run catches it up.")
-            run.put("survey", name, {"lost": facts["lost"], "off": True})
-        elif scope == "all" and is_cache and not (run.fleet["wants"][name] or takes_clients):
-            findings.about(name).warn(f"{facts['lost']} Hosts fetch from upstream, without the cache.")
-        elif scope == "all" and not (run.fleet["wants"][name] or takes_clients):
-            more = " Its targets stay as they are." if is_monitor else ""
-            findings.about(name).warn(f"{facts['lost']} It has no models, so it is skipped.{more}")
-        # A machine that is switched off must not keep a key from being revoked.
-        elif scope == "publish" and not takes_clients:
-            findings.about(name).warn(f"{facts['lost']} Its routes stay as they are.")
-        elif strict and scope != "publish":
-            findings.about(name).error(f"{facts['lost']} To go on without it, add --limit '!{name}'.")
+            continue
+        why, about = run.losses[name]["why"], findings.about(name)
+        if run.is_off(name):
+            about.warn("it is switched off, as sparkfleet_may_be_off allows. A later run catches it up.")
+        elif excuse := _excuse(run, name):
+            about.warn(f"{why} {excuse}")
+        elif strict and run.fleet["scope"] != Scope.PUBLISH:
+            about.error(f"{why} To go on without it, add --limit '!{name}'.")
         else:
-            run.put("lost", name, {"message": facts["lost"]})
+            run.missed[name] = why
     return found
 
 
-def replan(run: Run, variables: Variables, facts: dict[str, Doc], findings: Findings, renew: list[str]) -> FleetPlan:
-    """With the hardware that the hosts turned out to have."""
+def replan(run: Run, variables: Variables, facts: dict[str, Facts], findings: Findings) -> FleetPlan:
+    """Plan again, with the hardware that the hosts turned out to have."""
     folder = Path(run.fleet["folder"])
     lock = open_lock(folder, findings)
-    if "recipes" in renew:
+    if Pin.RECIPES in run.fleet["upgrade"]:
         lock.recipes, lock.engines = {}, {}
     detected = {name: hardware.detect(each["pci"])[0] for name, each in facts.items()}
     plan = plan_fleet(variables, folder, lock, findings, detected)
@@ -80,6 +150,7 @@ def replan(run: Run, variables: Variables, facts: dict[str, Doc], findings: Find
 
 
 def require_pins(plan: FleetPlan, hosts: list[str], findings: Findings) -> None:
+    """Refuse a plan for which the lock file lacks a pin."""
     stored = open_lock(plan.folder, Findings())
     missing = [key for name in hosts for key in work.unpinned(plan.hosts[name], stored)]
     missing += [f"the recipe {name}" for name in plan.lock.recipes if name not in stored.recipes]
@@ -91,89 +162,103 @@ def require_pins(plan: FleetPlan, hosts: list[str], findings: Findings) -> None:
         )
 
 
-def _deployment(run: Run, variables: Variables, facts: dict[str, Doc], findings: Findings, dry: bool) -> dict[str, Doc]:
-    fleet = run.fleet
-    folder, scope, renew = Path(fleet["folder"]), fleet["scope"], fleet["upgrade"]
-    plan = replan(run, variables, facts, findings, renew)
+def _unpaused(facts: dict[str, Facts]) -> list[str]:
+    return [name for name, each in facts.items() if not work.pause(each["state"])]
+
+
+def _pin(fleet: Fleet, plan: FleetPlan, facts: dict[str, Facts], findings: Findings) -> None:
+    """Add the pins that the plan lacks, and move those that an upgrade names."""
     if fleet["locked"]:
         require_pins(plan, list(facts), findings)
-    if not findings.failed and scope in PINNING:
+    if not findings.failed and fleet["scope"] in PINNING:
         # A pin moves only if some host will try it.
-        pins.complete(plan, [name for name in facts if not work.paused(facts[name])], findings, renew)
+        pins.complete(plan, _unpaused(facts), findings, fleet["upgrade"])
         pins.complete(plan, facts, findings)
+
+
+def _keep_pins(run: Run, plan: FleetPlan, variables: Variables, facts: dict[str, Facts]) -> None:
+    """Write new pins to the lock file now, or keep an upgrade's until its canaries have passed."""
+    if run.fleet["scope"] not in PINNING or plan.lock == lockfile.load(plan.folder):
+        return
+    if run.fleet["upgrade"]:
+        from . import upgrade
+
+        run.upgrade.put(upgrade.propose(plan, variables, _unpaused(facts)))
+    else:
+        lockfile.save(plan.folder, plan.lock.text())
+        run.lock_news.put(f"{plan.folder / lockfile.NAME} has new pins. Commit it with the inventory.")
+
+
+def _deployment(
+    run: Run, variables: Variables, facts: dict[str, Facts], findings: Findings, dry: bool
+) -> tuple[dict[str, Work], list[str]]:
+    """Return each host's work, and the hosts whose publications are out of date."""
+    fleet, scope = run.fleet, run.fleet["scope"]
+    plan = replan(run, variables, facts, findings)
+    _pin(fleet, plan, facts, findings)
     if findings.failed:
-        return {}
-    found = {name: work.deploy(plan.hosts[name], facts[name], plan, scope, findings.about(name)) for name in facts}
-    for name, own in found.items():
-        found[name] = {**own, "steps": roles.within(own["steps"], fleet["tagged_roles"], findings.about(name))}
-    run.put("network", "fleet", network.describe(plan))
-    if scope in ("all", "cache"):
-        run.update(fill=supply.to_fill(plan, facts, found))
-    run.update(stale=publishing.outdated(plan, list(facts), run))
+        return {}, []
+    found: dict[str, Work] = {}
+    for name in facts:
+        own = work.deploy(plan.hosts[name], facts[name], plan, scope, findings.about(name))
+        found[name] = {**own, "steps": roles.within(own["steps"], fleet["roles"], findings.about(name))}
+    run.network.put(network.describe(plan))
+    if scope in (Scope.ALL, Scope.CACHE):
+        for name, items in supply.to_fill(plan, facts, found).items():
+            run.fills[name] = items
+    stale = publishing.outdated(plan, list(facts), run)
     if scope in publishing.SCOPES:
-        run.update(clients=clients.text(plan, list(facts)))
+        run.clients.put(clients.text(plan, list(facts)))
     states = {name: each["state"] for name, each in facts.items()}
     for name in facts:
-        rollout.check_quarantine(name, found[name], states, fleet["retry"], findings)
-    if not findings.failed and not dry and scope in PINNING and plan.lock != lockfile.load(folder):
-        if renew:
-            run.update(upgraded_lock=plan.lock.text())
-        else:
-            lockfile.save(folder, plan.lock.text())
-            run.update(lock_news=f"{folder / lockfile.NAME} has new pins. Commit it with the inventory.")
-    return found
+        rollout.check_quarantine(name, found[name], states, fleet["rules"][name]["retry"], findings)
+    if not findings.failed and not dry:
+        _keep_pins(run, plan, variables, facts)
+    return found, stale
+
+
+def _operated(fleet: Fleet, facts: dict[str, Facts], findings: Findings) -> list[str]:
+    """Name the hosts on which to run the mode's job: those that have sparkfleet."""
+    if fleet["mode"] in MEASURING:
+        if fleet["options"].get("url"):
+            return []
+        for name, each in facts.items():
+            if each["servers"] and agent.is_outdated(each):
+                findings.about(name).error("its sparkfleet-host is of another version. Run site.yml first.")
+    return [name for name, each in facts.items() if roles.is_installed(each)]
 
 
 def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> None:
-    mode = run.fleet["mode"]
-    facts = inspected(run, findings, strict=mode in (*DEPLOYING, "rollback"))
+    """Decide each host's work, and which plays it enters."""
+    fleet, mode = run.fleet, run.fleet["mode"]
+    facts = inspected(run, findings, strict=mode in SWITCHING)
+    stale: list[str] = []
+    operated: list[str] = []
     if mode in DEPLOYING:
-        found = _deployment(run, variables, facts, findings, dry)
-    elif mode == "rollback":
+        found, stale = _deployment(run, variables, facts, findings, dry)
+    elif mode == Mode.ROLLBACK:
         found = work.roll_back(facts, findings)
     else:
-        found = {name: {**work.IDLE, "removal": roles.removal(each)} for name, each in facts.items()}
+        found = {name: {**IDLE, "removal": roles.removal(each)} for name, each in facts.items()}
+        operated = _operated(fleet, facts, findings)
     ranks.require_partners(found, findings)
-    on_hosts = mode in MEASURING and not run.fleet["options"].get("url")
-    for name, each in facts.items() if on_hosts else []:
-        if each["servers"] and agent.is_outdated(each):
-            findings.about(name).error("its sparkfleet-host is of another version. Run site.yml first.")
     if findings.failed:
         return
-    for name in run.fleet["hosts"]:
-        run.put("work", name, found.get(name, work.IDLE))
-    if mode in (*DEPLOYING, "rollback"):
-        rollout.plan_phases(run, publishing.choose(run, run.fleet.get("stale", []), findings))
+    for name in fleet["hosts"]:
+        run.work[name] = found.get(name, IDLE)
+    if mode in SWITCHING:
+        rollout.plan_phases(run, publishing.choose(run, stale, findings))
     else:
-        installed = [name for name, each in facts.items() if roles.is_installed(each)]
-        installed = installed if on_hosts or mode not in MEASURING else []
-        run.update(phases={"lock": [installed], "operate": [installed]}, outside=[], canaries=[])
-    if run.fleet["phases"]["lock"][0]:
-        run.update(commit=owner.commit(Path(run.fleet["folder"])))
+        run.order.put(Order(phases={Phase.LOCK: [operated], Phase.OPERATE: [operated]}, outside=[], canaries=[]))
+    if rollout.hosts(run, Phase.LOCK):
+        run.commit.put(owner.commit(Path(fleet["folder"])))
 
 
-def settle_upgrade(run: Run) -> None:
-    """Keep an upgraded lock only if its canaries passed. Where nothing was serving, every host is one."""
-    fleet = run.fleet
-    if fleet["mode"] != "upgrade" or "phases" not in fleet:
-        return
-    if not fleet.get("upgraded_lock"):
-        return run.update(lock_news="Everything is already pinned to the newest version.")
-    judges = fleet["canaries"] or [host for wave in fleet["phases"]["switch"] for host in wave]
-    if all(run.get("switched", host) for host in judges):
-        lockfile.save(Path(fleet["folder"]), fleet["upgraded_lock"])
-        return run.update(lock_news=f"The canaries passed, and {lockfile.NAME} has the new pins. Commit it.")
-    return run.update(
-        lock_news=f"The upgrade was not kept: {lockfile.NAME} is unchanged, and site.yml brings every host back to it."
-    )
-
-
-def look(run: Run, variables: Variables, findings: Findings) -> Doc:
-    from . import status
-
-    facts = {name: each for name, each in run.all("facts").items() if "lost" not in each}
-    plan = replan(run, variables, facts, findings, [])
-    if run.fleet["mode"] == "preview" and not findings.failed:
+def look(run: Run, variables: Variables, findings: Findings) -> FleetPlan:
+    """Plan for a run that only looks. A preview also resolves the pins that the lock file lacks."""
+    facts = run.facts.all()
+    plan = replan(run, variables, facts, findings)
+    if run.fleet["mode"] == Mode.PREVIEW and not findings.failed:
         pins.complete(plan, facts, findings)
-    run.put("network", "fleet", network.describe(plan))
-    return status.examine(run, plan, findings)
+    run.network.put(network.describe(plan))
+    return plan

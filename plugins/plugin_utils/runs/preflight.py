@@ -3,14 +3,29 @@
 from collections import Counter
 
 from ...module_utils.contract.access import PROXY
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.memory import chosen_cards, holder_label, memory_demand, memory_pools, memory_shortage
-from ...module_utils.contract.state import quarantined
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.memory import (
+    SYSTEM_POOL,
+    Card,
+    Holder,
+    chosen_cards,
+    holder_label,
+    memory_demand,
+    memory_pools,
+    memory_shortage,
+)
+from ...module_utils.contract.release import Release, host_paths
+from ...module_utils.contract.state import HostState, ServerSurvey, quarantined
 from ..findings import Findings
 from ..planning import hardware
 
 
-def check_hardware(declared: str | None, facts: Doc, findings: Findings) -> None:
+def cards(facts: Facts) -> list[Card]:
+    """List the GPUs that the host's driver shows."""
+    return facts["driver"]["cards"] if facts["driver"] else []
+
+
+def check_hardware(declared: str | None, facts: Facts, findings: Findings) -> None:
     found = hardware.detect(facts["pci"])
     # cpu declines the GPU, and nvidia fits any card.
     if declared in (None, "cpu", *found) or (declared == "nvidia" and facts["pci"]):
@@ -19,8 +34,8 @@ def check_hardware(declared: str | None, facts: Doc, findings: Findings) -> None
     findings.error(f"sparkfleet_hardware is {declared}, but the host has {has}. Correct the variable, or remove it.")
 
 
-def check_port(release: Doc, facts: Doc, findings: Findings) -> None:
-    containers, port = facts["docker"]["containers"], release["port"]
+def check_port(model: str, port: int, facts: Facts, findings: Findings) -> None:
+    containers = facts["docker"]["containers"]
     holder = facts["listeners"].get(str(port))
     if publisher := next((each for each in containers if port in each["ports"]), None):
         who = f"the container {publisher['name']}"
@@ -30,56 +45,78 @@ def check_port(release: Doc, facts: Doc, findings: Findings) -> None:
         return
     findings.error(
         f"port {port} is held by {who}, which sparkfleet did not start and will not stop. "
-        f"Stop it, or set sparkfleet_models.{release['name']}.port."
+        f"Stop it, or set sparkfleet_models.{model}.port."
     )
 
 
-def check_proxy_ports(ports: dict[str, int], facts: Doc, findings: Findings) -> None:
+def check_proxy_ports(ports: dict[str, int], facts: Facts, findings: Findings) -> None:
     for variable, port in ports.items():
         if (holder := facts["listeners"].get(str(port))) and holder.get("unit") != PROXY.unit:
             findings.error(f"port {port} is held by {holder_label(holder)}. Stop it, or change {variable}.")
 
 
-def check_gpus(release: Doc, facts: Doc, findings: Findings) -> None:
-    cards = (facts["driver"] or {}).get("cards", [])
-    for device in release["devices"] if cards else []:
-        if not chosen_cards(cards, [device]):
-            have = ", ".join(f"{card['index']} ({card['name']})" for card in cards)
+def check_gpus(release: Release, facts: Facts, findings: Findings) -> None:
+    """Refuse a GPU that the host lacks. Before it has a driver, the rehearsal finds that."""
+    present = cards(facts)
+    for device in release["devices"]:
+        if present and not chosen_cards(present, [device]):
+            have = ", ".join(f"{card['index']} ({card['name']})" for card in present)
             findings.error(
                 f"sparkfleet_models.{release['name']}.gpus names {device.split('=')[1]}, and the host has {have}."
             )
 
 
-def _holders(pool: str, facts: Doc) -> list[Doc]:
-    return [each for each in (facts["driver"] or {}).get("holders", []) if pool in (each["uuid"], "system")]
+def check_paths(release: Release, facts: Facts, findings: Findings) -> None:
+    for path in host_paths(release):
+        if path in facts["missing_paths"]:
+            key = "model is" if path == release["weights"].get("path") else "mounts has"
+            findings.error(f"{key} {path}, which is not on the host. Copy it there, or correct the path.")
 
 
-def check_memory(starting: list[Doc], leaving: list[Doc], facts: Doc, findings: Findings) -> None:
-    """`leaving` are the servers whose memory the switch frees."""
-    cards, containers = (facts["driver"] or {}).get("cards", []), facts["docker"]["containers"]
-    ours, names = {each["id"] for each in containers if each["ours"]}, {each["id"]: each["name"] for each in containers}
-    gained: Counter[str] = Counter()
+def _gpu_holders(pool: str, facts: Facts) -> list[Holder]:
+    """List the GPU's processes that draw on a pool. With unified memory, that is all of them."""
+    holders = facts["driver"]["holders"] if facts["driver"] else []
+    return [each for each in holders if pool in (each["uuid"], SYSTEM_POOL)]
+
+
+def _freed(leaving: list[ServerSurvey], facts: Facts) -> Counter[str]:
+    """Count the bytes that each pool gets back when these servers stop."""
+    freed: Counter[str] = Counter()
     for server in leaving:
-        pools = memory_pools(server["release"], cards, facts["memory"])
+        pools = memory_pools(server["release"], cards(facts), facts["memory"])
         for uuid, planned in memory_demand(server["release"], pools).items():
-            held = sum(each["bytes"] for each in _holders(uuid, facts) if each["container"] == server["container"])
-            gained[uuid] += max(planned, held)
+            held = sum(each["bytes"] for each in _gpu_holders(uuid, facts) if each["container"] == server["container"])
+            freed[uuid] += max(planned, held)
+    return freed
+
+
+def _shortage(pool: str, needed: int, free: int, facts: Facts) -> str:
+    """Say how much memory is lacking, and who but our own servers holds it."""
+    holders, containers = _gpu_holders(pool, facts), facts["docker"]["containers"]
+    if not holders and pool == SYSTEM_POOL:
+        holders = facts["largest"]
+    ours = {each["id"] for each in containers if each["ours"]}
+    others = [each for each in holders if each["container"] not in ours]
+    return memory_shortage(needed, free, others, {each["id"]: each["name"] for each in containers})
+
+
+def check_memory(starting: list[Release], leaving: list[ServerSurvey], facts: Facts, findings: Findings) -> None:
+    """Refuse a release for which there is too little memory, even once the `leaving` servers have stopped."""
+    gained = _freed(leaving, facts)
     for release in starting:
-        pools = memory_pools(release, cards, facts["memory"])
+        pools = memory_pools(release, cards(facts), facts["memory"])
         for pool, (uuid, needed) in zip(pools, memory_demand(release, pools).items(), strict=True):
             free = min(pool["free"] + gained[uuid], pool["total"])
             gained[uuid] -= needed
             if needed > free:
-                holders = _holders(uuid, facts) or (facts["largest"] if uuid == "system" else [])
-                others = [each for each in holders if each["container"] not in ours]
                 findings.about(findings.host, release["name"]).error(
-                    f"it {memory_shortage(needed, free, others, names)}. sparkfleet stops only its own servers: "
+                    f"it {_shortage(uuid, needed, free, facts)}. sparkfleet stops only its own servers: "
                     "free the memory, or lower args.gpu-memory-utilization."
                 )
 
 
-def check_quarantine(release: Doc, states: dict[str, Doc], findings: Findings) -> None:
-    """`states` are the records of every host that has been looked at."""
+def check_quarantine(release: Release, states: dict[str, HostState], findings: Findings) -> None:
+    """Refuse a release that any of these hosts has quarantined on the same hardware."""
     for host, state in states.items():
         entry = quarantined(state, release)
         if entry and entry["hardware"] == release["hardware"]:

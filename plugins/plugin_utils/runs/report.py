@@ -3,38 +3,56 @@
 import json
 import shlex
 import textwrap
+from collections import Counter
+from typing import NamedTuple
 
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.release import is_external, is_worker
+from ...module_utils.contract.operations import JOBS
+from ...module_utils.contract.release import Release, is_external, is_worker
+from ...module_utils.contract.state import Health, HostState, ServerSurvey, Survey, Verdict
 from ...module_utils.contract.units import GIB, size
-from ..access.network import offered
+from ...module_utils.contract.words import FreeForm
 from ..tables import printable, table
+from .documents import Sighting
 from .state import Run
+from .terms import Mode, Verb
+from .turn import healthy
 
 HEADINGS = ["Host", "Model", "URL", "Release", "Image", "Checks", "First token", "Tok/s", "This run"]
-TRIES: dict[str, tuple[str, Doc]] = {
+# For each task, a path and a body to try it with.
+TRIES: dict[str, tuple[str, FreeForm]] = {
     "chat": ("chat/completions", {"messages": [{"role": "user", "content": "What is the capital of France?"}]}),
     "completion": ("completions", {"prompt": "The capital of France is"}),
     "embedding": ("embeddings", {"input": "Hello"}),
 }
 _WOULD = {
-    "new": "deploy",
-    "changed": "restart",
-    "removed": "remove",
-    "repaired": "repair",
-    "enabled": "enable",
-    "checked": "check",
+    Verb.NEW: "deploy",
+    Verb.CHANGED: "restart",
+    Verb.REMOVED: "remove",
+    Verb.REPAIRED: "repair",
+    Verb.ENABLED: "enable",
+    Verb.CHECKED: "check",
 }
 
 
-def url(release: Doc) -> str:
+class _Cells(NamedTuple):
+    """The columns that describe a server."""
+
+    url: str = ""
+    release: str = ""
+    image: str = ""
+    checks: str = ""
+    first_token: str = ""
+    rate: str = ""
+
+
+def url(release: Release) -> str:
     if is_worker(release):
         return f"rank {release['members']['rank']} of {release['hosts'][0]}"
     return f"http://127.0.0.1:{release['port']}/v1"
 
 
-def curl_line(release: Doc) -> str:
-    """The key stays in a file that only root reads."""
+def curl_line(release: Release) -> str:
+    """Write a command that tries a server. The key stays in a file that only root reads."""
     path, body = TRIES[release["task"]]
     headers = ["-H", f"@/run/sparkfleet/{release['slug']}.header", "-H", "Content-Type: application/json"]
     return shlex.join(
@@ -42,120 +60,128 @@ def curl_line(release: Doc) -> str:
     )
 
 
-def _checks(server: Doc, verified: Doc, stopped: bool) -> str:
-    if server["health"] != "healthy":
-        return "stopped" if stopped else server["health"].upper()
-    statuses = [check["status"] for check in verified.get("checks", [])]
-    if not statuses:
+def _checks(model: str, server: ServerSurvey, state: HostState) -> str:
+    """Sum up a server's last checks. Only a check that ran and passed counts as passed."""
+    if server["health"] != Health.HEALTHY:
+        return "stopped" if state["stopped"] else server["health"].upper()
+    verdicts = Counter(check["status"] for check in state["verified"].get(model, {}).get("checks", []))
+    if not verdicts:
         return "not verified"
-    return f"{statuses.count('pass')} passed" + (f", {statuses.count('warn')} warned" if "warn" in statuses else "")
+    passed, warned = verdicts.pop(Verdict.PASS, 0), verdicts.pop(Verdict.WARN, 0)
+    parts = [f"{passed} passed"]
+    if warned:
+        parts.append(f"{warned} warned")
+    if verdicts:
+        parts.append(f"{verdicts.total()} not run")
+    return ", ".join(parts)
 
 
-def _happened(run: Run, host: str, name: str, dry: bool) -> str:
-    work = run.get("work", host)
-    verb = work.get("changes", {}).get(name)
+def _cells(model: str, server: ServerSurvey, state: HostState) -> _Cells:
+    release, verified = server["release"], state["verified"].get(model, {})
+    image = "external"
+    if not is_external(release):
+        image = f"{release['image']['name'].partition('@')[0]}@{release['image']['digest'][7:15]}"
+    cells = _Cells(url(release), release["id"], image, _checks(model, server, state))
+    if "tok_s" in verified:
+        return cells._replace(first_token=f"{verified['ttft_ms']} ms", rate=f"{verified['tok_s']:.0f}")
+    return cells
+
+
+def _happened(run: Run, host: str, model: str, dry: bool) -> str:
+    work, mode = run.work_of(host), run.fleet["mode"]
+    verb = work["changes"].get(model)
     if verb and dry:
         return f"would {_WOULD[verb]}"
-    if run.get("failure", host):
+    if host in run.failures:
         return "FAILED"
-    if verb and not run.get("switched", host):
+    if verb and host not in run.switched:
         return "not switched"
-    if verb and run.fleet["mode"] == "rollback":
+    if verb and mode == Mode.ROLLBACK:
         return "rolled back"
-    if "operate" in run.fleet["phases"]:
-        return run.fleet["mode"]
-    return verb or work.get("paused") or "no change"
+    if mode in JOBS:
+        return mode if host in run.results else f"{mode} not run"
+    return verb or work["paused"] or "no change"
 
 
-def _rows(run: Run, host: str, survey: Doc, dry: bool) -> list[list[str]]:
-    if survey.get("off"):
-        return [[host, ", ".join(run.fleet["wants"][host]), "", "unknown", "", "off", "", "", "skipped"]]
-    if survey.get("lost"):
-        return [
-            [
-                host,
-                ", ".join(run.fleet["wants"][host]),
-                "",
-                "unknown",
-                "",
-                "LOST",
-                "",
-                "",
-                "FAILED" if run.fleet["wants"][host] else "",
-            ]
-        ]
+def _unanswered_row(run: Run, host: str) -> list[str]:
+    wanted = ", ".join(run.fleet["wants"][host])
+    if run.is_off(host):
+        return [host, wanted, *_Cells(release="unknown", checks="off"), "skipped"]
+    return [host, wanted, *_Cells(release="unknown", checks="LOST"), "FAILED" if wanted else ""]
+
+
+def _rows(run: Run, host: str, dry: bool) -> list[list[str]]:
+    sighting = run.sightings.get(host)
+    if not sighting:
+        return [_unanswered_row(run, host)]
     rows = []
-    for name in dict.fromkeys([*survey["servers"], *run.get("work", host).get("changes", {})]):
-        cells = [""] * 6
-        if server := survey["servers"].get(name):
-            release, verified = server["release"], survey["state"]["verified"].get(name, {})
-            image = f"{release['image']['name'].partition('@')[0]}@{release['image']['digest'][7:15]}"
-            speed = [f"{verified['ttft_ms']} ms", f"{verified['tok_s']:.0f}"] if "tok_s" in verified else ["", ""]
-            cells = [
-                url(release),
-                release["id"],
-                "external" if is_external(release) else image,
-                _checks(server, verified, bool(survey["state"]["stopped"])),
-                *speed,
-            ]
-        rows.append([host, name, *cells, _happened(run, host, name, dry)])
+    for model in dict.fromkeys([*sighting["servers"], *run.work_of(host)["changes"]]):
+        server = sighting["servers"].get(model)
+        cells = _cells(model, server, sighting["state"]) if server else _Cells()
+        rows.append([host, model, *cells, _happened(run, host, model, dry)])
     return rows
 
 
-def server_notes(survey: Doc) -> list[str]:
+def server_notes(seen: Sighting | Survey) -> list[str]:
+    """List each server's checks that did not pass, and its last incident."""
     notes = []
-    for name, server in survey.get("servers", {}).items():
-        checks = survey["state"]["verified"].get(name, {}).get("checks", [])
-        notes += [
-            f"{name}: the check {each['name']} warned: {each['detail']}" for each in checks if each["status"] == "warn"
-        ]
-        if (incident := server["incident"]) and incident["release"] == server["release"]["id"]:
-            notes.append(f"{name}: at {incident['at']}, {incident['why']}")
+    for model, server in seen["servers"].items():
+        for check in seen["state"]["verified"].get(model, {}).get("checks", []):
+            if check["status"] != Verdict.PASS:
+                how = "warned" if check["status"] == Verdict.WARN else "was not run"
+                notes.append(f"{model}: the check {check['name']} {how}: {check['detail']}")
+        incident = server["incident"]
+        if incident and incident["release"] == server["release"]["id"]:
+            notes.append(f"{model}: at {incident['at']}, {incident['why']}")
     return notes
 
 
-def cache_notes(survey: Doc, names: list[str]) -> list[str]:
-    """The estimate beside the engine's own figure."""
+def kv_cache_notes(seen: Sighting, models: list[str]) -> list[str]:
+    """Put the estimate of each model's KV cache beside the engine's own figure."""
     notes = []
-    for name in [name for name in names if name in survey.get("servers", {})]:
-        measured = survey["state"]["verified"].get(name, {}).get("kv_gib")
-        if measured and (expected := survey["servers"][name]["release"].get("expected_kv_gib")):
-            low, high = (size(max(each, 0) * GIB) for each in (expected[0], expected[2]))
-            how = "within" if expected[0] <= measured <= expected[2] else "OUTSIDE"
-            notes.append(f"{name}: its KV cache is {size(measured * GIB)}, {how} the estimate of {low} to {high}")
+    for model in models:
+        server, measured = seen["servers"].get(model), seen["state"]["verified"].get(model, {}).get("kv_gib")
+        if server and measured and (expected := server["release"].get("expected_kv_gib")):
+            least, _, most = expected
+            how = "within" if least <= measured <= most else "OUTSIDE"
+            estimate = f"{size(max(least, 0) * GIB)} to {size(max(most, 0) * GIB)}"
+            notes.append(f"{model}: its KV cache is {size(measured * GIB)}, {how} the estimate of {estimate}")
     return notes
 
 
-def _try_it(surveys: dict[str, Doc]) -> list[str]:
-    first: dict[str, tuple[str, Doc]] = {}
-    for host, survey in surveys.items():
-        for name, server in offered(survey).items():
-            if server["health"] == "healthy":
-                first.setdefault(name, (host, server["release"]))
-    return [f"Try {name} on {host}:\n  {curl_line(release)}" for name, (host, release) in first.items()]
+def _notes(run: Run, host: str, dry: bool) -> list[str]:
+    work, sighting, notes = run.work_of(host), run.sightings.get(host), []
+    if work["steps"] and (dry or host in run.prepared):
+        notes.append(f"{'would prepare' if dry else 'prepared'} {', '.join(work['steps'])}")
+    if sighting and host in run.switched:
+        notes += kv_cache_notes(sighting, list(work["changes"]))
+    notes += run.notes.get(host) or []
+    if sighting:
+        notes += server_notes(sighting)
+    return [f"{host}: {note}" for note in notes]
+
+
+def _try_it(run: Run) -> str:
+    """Show how to try each model, on the first host where it is healthy."""
+    lines: dict[str, str] = {}
+    for host in run.fleet["hosts"]:
+        servers = run.servers(host)
+        for model in sorted(healthy(servers), key=list(servers).index):
+            lines.setdefault(model, f"Try {model} on {host}:\n  {curl_line(servers[model]['release'])}")
+    return "\n".join(lines.values())
 
 
 def failures(run: Run) -> list[str]:
-    return [
-        f"error: {host}: {textwrap.indent(failure['message'], '  ').lstrip()}"
-        for host, failure in (run.all("lost") | run.all("failure")).items()
-    ]
+    messages = run.missed.all() | {host: failure["message"] for host, failure in run.failures.all().items()}
+    return [f"error: {host}: {textwrap.indent(message, '  ').lstrip()}" for host, message in messages.items()]
 
 
 def render(run: Run, dry: bool) -> str:
-    fleet = run.fleet
-    surveys = {host: run.get("survey", host) for host in fleet["hosts"]}
-    rows = [row for host, survey in surveys.items() for row in _rows(run, host, survey, dry)]
-    notes = []
-    for host, survey in surveys.items():
-        work = run.get("work", host)
-        if work.get("steps") and (dry or run.get("prepared", host)):
-            notes.append(f"{host}: {'would prepare' if dry else 'prepared'} {', '.join(work['steps'])}")
-        started = list(work.get("changes", {})) if run.get("switched", host) else []
-        notes += [f"{host}: {note}" for note in cache_notes(survey, started)]
-        notes += [f"{host}: {note}" for note in (*run.get("notes", host).get("notes", []), *server_notes(survey))]
-    if run.halted and len(fleet["hosts"]) > 1:
+    hosts = run.fleet["hosts"]
+    rows = [row for host in hosts for row in _rows(run, host, dry)]
+    notes = [note for host in hosts for note in _notes(run, host, dry)]
+    if run.halted and len(hosts) > 1:
         notes.append("The run stopped at the first failure. The table shows what each host runs now.")
-    parts = [table(HEADINGS, rows) if rows else "No models are served.", "\n".join(notes), fleet.get("lock_news", "")]
-    parts += failures(run) or ["\n".join(_try_it(surveys)), "" if dry else fleet.get("clients", "")]
+    parts = [table(HEADINGS, rows) if rows else "No models are served.", "\n".join(notes), run.lock_news.get()]
+    parts += failures(run) or [_try_it(run), "" if dry else run.clients.get()]
     return printable("\n\n".join(filter(None, parts)))

@@ -1,118 +1,188 @@
-"""What the controller sends with each job, and how it words a job's failure."""
+"""What the controller sends with each job."""
 
-import dataclasses
-import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ...module_utils.contract import operations
+from ...module_utils.contract.access import PairRequest
+from ...module_utils.contract.fetching import (
+    Download,
+    FetchRequest,
+    FillRequest,
+    ImageSource,
+    PruneRequest,
+    RehearseRequest,
+)
+from ...module_utils.contract.jobs import JobRequest, StoredRelease, SwitchRequest
 from ...module_utils.contract.legacy import Doc
-from ..diagnose import diagnose
+from ...module_utils.contract.link import LinkProofRequest
+from ...module_utils.contract.operations import Job, Request
+from ...module_utils.contract.release import Image as PinnedImage
+from ...module_utils.contract.release import Release
+from ...module_utils.contract.state import Event, Rollout
 from ..engines import ENGINES, gpu_probes
+from ..findings import BadInput
 from ..planning import lockfile, pins, release
 from ..planning.fleet import HostPlan
 from ..planning.references import Image
 from ..prepare.common import proxy_environment
 from ..reading import read_text
 from . import supply
-from .state import MEASURING, Run
+from .state import Run
+from .terms import Mode, Verb
 
 
-def download(host: HostPlan, images: list[Doc], folder: Path) -> tuple[Doc, Doc]:
-    """What any download needs, and apart from it the secrets."""
+@dataclass
+class _Occasion:
+    """One job on one host."""
+
+    job: str
+    host: HostPlan
+    run: Run
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.run.fleet["folder"])
+
+    def releases(self) -> list[Release]:
+        """List the releases that this staging job is for."""
+        work = self.run.work[self.host.name]
+        return [each for each in work["releases"] if each["id"] in work["jobs"].get(self.job, [])]
+
+    def basics(self) -> JobRequest:
+        owner, commit = self.run.fleet["owner"], self.run.commit.get() or ""
+        return JobRequest(
+            by=f"{owner['by']} at commit {commit}" if commit else owner["by"],
+            rollout=Rollout(run=owner["run"], time=owner["time"], commit=commit),
+            data_dir=self.host.settings.data_dir,
+        )
+
+    def download(self, images: list[PinnedImage]) -> Download:
+        return {**download(self.host, images, self.folder), "peers": supply.peers(self.run, self.host.name)}
+
+
+# A job that is not here needs only the basics.
+_BUILDERS: dict[str, Callable[[_Occasion], Any]] = {}
+
+
+def _builds(job: Job[Request, Any]) -> Callable[[Callable[[_Occasion], Request]], Callable[[_Occasion], Request]]:
+    """Make a function the builder of a job's request, which has mypy check it against the job's record."""
+
+    def register(builder: Callable[[_Occasion], Request]) -> Callable[[_Occasion], Request]:
+        _BUILDERS[job.name] = builder
+        return builder
+
+    return register
+
+
+def build(job: Job[Request, Any], host: HostPlan, run: Run) -> Request:
+    """Make a job's request, with its secrets."""
+    request: Request = _BUILDERS.get(job.name, _Occasion.basics)(_Occasion(job.name, host, run))
+    return request
+
+
+def download(host: HostPlan, images: list[PinnedImage], folder: Path) -> Download:
+    """Say where a host can get these images, and any weights."""
     settings, logins = host.settings, {}
-    sources: Doc = {}
+    sources: dict[str, list[ImageSource]] = {}
     for each in images:
         places = sources[each["digest"]] = []
         for image, registry in pins.sources(Image.parse(each["name"]), settings):
             ca = read_text(folder / registry.ca_file) if registry.ca_file else ""
             repository = f"{image.registry}/{image.path}"
             places.append(
-                {"registry": image.registry, "repository": repository, "ca": ca, "insecure": registry.insecure}
+                ImageSource(registry=image.registry, repository=repository, ca=ca, insecure=registry.insecure)
             )
             if registry.password:
                 logins[image.registry] = f"{registry.username}:{registry.password}"
-    request: Doc = {"sources": sources, "endpoint": host.hub, "caches": settings.hf_caches, "bundle": settings.bundle}
-    request |= {"stall_seconds": settings.stall_seconds, "proxy": proxy_environment(settings)}
-    request["library"] = settings.ollama_registry
-    return request, {"logins": logins, "token": host.hub_token}
+    return Download(
+        sources=sources,
+        endpoint=host.hub,
+        library=settings.ollama_registry,
+        caches=settings.hf_caches,
+        bundle=settings.bundle,
+        stall_seconds=settings.stall_seconds,
+        proxy=proxy_environment(settings),
+        secrets={"logins": logins, "token": host.hub_token},
+    )
 
 
-def _left_out(host: HostPlan, rendered: Doc) -> dict[str, str]:
-    """By what the release lacks, since the plan saw more of the vault than this host's task does."""
+@_builds(operations.PULL)
+@_builds(operations.WEIGHTS)
+def _fetch(at: _Occasion) -> FetchRequest:
+    releases = at.releases()
+    return {**at.basics(), **at.download([each["image"] for each in releases]), "releases": releases}
+
+
+@_builds(operations.FILL)
+def _fill(at: _Occasion) -> FillRequest:
+    items = at.run.fills[at.host.name]
+    return {**at.basics(), **at.download([each for each in items if "digest" in each]), "items": items}
+
+
+@_builds(operations.REHEARSE)
+def _rehearse(at: _Occasion) -> RehearseRequest:
+    releases = at.releases()
+    commands = {each["id"]: ENGINES[each["engine"]].rehearsal(each["argv"]) for each in releases}
+    return {**at.basics(), "releases": releases, "commands": commands, "gpu_probes": gpu_probes(releases)}
+
+
+@_builds(operations.PRUNE)
+def _prune(at: _Occasion) -> PruneRequest:
+    request: PruneRequest = {**at.basics()}
+    if at.host.is_cache:
+        request["pinned"] = supply.pinned(lockfile.load(at.folder))
+    return request
+
+
+@_builds(operations.PROVE_LINK)
+def _prove_link(at: _Occasion) -> LinkProofRequest:
+    return {"peers": at.run.network.read()[at.host.name]["link_peers"]}
+
+
+@_builds(operations.PAIR)
+def _pair(at: _Occasion) -> PairRequest:
+    settings = at.host.settings
+    if not settings.tokios or not settings.tokios.pairing_code:
+        raise BadInput("pairing needs sparkfleet_tokios.pairing_code.")
+    hidden = {"code": settings.tokios.pairing_code}
+    return PairRequest(url=settings.tokios.installer_url, proxy=proxy_environment(settings), secrets=hidden)
+
+
+@_builds(operations.BENCH)
+@_builds(operations.TUNE)
+def _measure(at: _Occasion) -> Doc:
+    from ..measuring import steps
+
+    return {**at.basics(), **steps.request(at.host, at.run)}
+
+
+def _secret_variables(host: HostPlan, rendered: Release) -> dict[str, str]:
+    """Find a release's secrets by what it lacks, since the plan saw more of the vault than this host's task does."""
     model = host.models[rendered["name"]]
     hidden = {name: value for name, value in model.merged.env.items() if name not in rendered["env"]}
     return hidden | release.secrets(host, model)
 
 
-def build(name: str, host: HostPlan, run: Run) -> tuple[Doc, Doc]:
-    """A job's request, and apart from it the secrets."""
-    fleet, work, settings = run.fleet, run.get("work", host.name), host.settings
-    by = fleet["owner"]["by"] + (f" at commit {fleet['commit']}" if fleet.get("commit") else "")
-    releases = [each for each in work["releases"] if each["id"] in work["jobs"].get(name, [])]
-    request: Doc = {"by": by, "data_dir": settings.data_dir, "releases": releases}
-    request["rollout"] = {key: fleet["owner"][key] for key in ("run", "time")}
-    request["rollout"]["commit"] = fleet.get("commit", "")
-    if name in ("pull", "weights", "fill"):
-        items = fleet["fill"][host.name] if name == "fill" else []
-        images = [each["image"] for each in releases] + [each for each in items if "digest" in each]
-        more, hidden = download(host, images, Path(fleet["folder"]))
-        return request | more | {"items": items, "peers": supply.peers(run, host.name)}, hidden
-    if name == "prune" and host.is_cache:
-        return request | {"pinned": supply.pinned(lockfile.load(Path(fleet["folder"])))}, {}
-    if name == "rehearse":
-        return request | {
-            "commands": {each["id"]: ENGINES[each["engine"]].rehearsal(each["argv"]) for each in releases},
-            "gpu_probes": gpu_probes(releases),
-        }, {}
-    if name in MEASURING:
-        from ..measuring import steps
-
-        return request | steps.request(host, run), {}
-    if name == "prove_link":
-        return {"peers": run.get("network", "fleet")[host.name]["link_peers"]}, {}
-    if name == "pair" and settings.tokios:
-        request |= {"url": settings.tokios.installer_url, "proxy": proxy_environment(settings)}
-        return request, {"code": settings.tokios.pairing_code}
-    if name != "switch":
-        return request, {}
-    if fleet["mode"] == "rollback":
-        return request | {
-            "releases": [{"id": each["id"]} for each in work["releases"]],
-            "hold": True,
-            "event": "rolled back",
-        }, {}
-    soak = settings.soak_seconds if host.name in fleet["canaries"] else 0
-    request |= {"releases": work["releases"], "retry": fleet["retry"], "soak": soak}
-    if settings.upgrade_gate and fleet["mode"] == "upgrade" and host.name in fleet["canaries"]:
+@_builds(operations.SWITCH)
+def _switch(at: _Occasion) -> SwitchRequest:
+    mode, work, settings = at.run.fleet["mode"], at.run.work[at.host.name], at.host.settings
+    if mode == Mode.ROLLBACK:
+        stored = [StoredRelease(id=each["id"]) for each in work["releases"]]
+        return {**at.basics(), "releases": [*stored], "hold": True, "event": Event.ROLLED_BACK}
+    is_canary = at.host.name in at.run.order.read()["canaries"]
+    request: SwitchRequest = {
+        **at.basics(),
+        "releases": [*work["releases"]],
+        "secrets": {each["id"]: _secret_variables(at.host, each) for each in work["releases"]},
+        "retry": settings.retry,
+        "soak": settings.soak_seconds if is_canary else 0,
+        "recheck": [model for model, verb in work["changes"].items() if verb == Verb.CHECKED],
+    }
+    if settings.upgrade_gate and mode == Mode.UPGRADE and is_canary:
         from ..measuring import options
 
         request["gate"] = options.gate(settings.upgrade_gate)
-    request["recheck"] = [model for model, verb in work["changes"].items() if verb == "checked"]
-    return request, {each["id"]: _left_out(host, each) for each in work["releases"]}
-
-
-def _stable_line(failed: Doc) -> str:
-    if "nightly" not in failed["image"]["name"] or "nightly" not in (image := Image.parse(failed["image"]["name"])).tag:
-        return ""
-    stable = dataclasses.replace(image, tag="latest").key
-    override = f"{{{json.dumps(failed['name'])}: {{image: {json.dumps(stable)}}}}}"
-    return f"This is a nightly image. To use the stable one, give the host:\n  sparkfleet_overrides: {override}"
-
-
-def explain(result: Doc, work: Doc) -> str:
-    model = result.get("model")
-    lines = [f"{model}: {result['error']}" if model else result["error"]]
-    if (found := diagnose(result.get("log") or "")).line:
-        lines += [
-            f"Log: {found.line}",
-            *([f"Cause: {found.cause}"] if found.cause not in found.line else []),
-            f"Fix: {found.advice}",
-        ]
-    if result.get("restore_error"):
-        lines.append(f"The last good release did not come back either: {result['restore_error']}")
-    elif result.get("restored"):
-        lines.append(f"The last good release of {', '.join(result['restored'])} is back, and verified.")
-    if result.get("quarantined"):
-        lines.append(f"Release {result['release']} is quarantined; `sparkfleet logs --failed` shows its log.")
-    if work.get("changes", {}).get(model) == "new":
-        lines.append(_stable_line(next(each for each in work["releases"] if each["name"] == model)))
-    return "\n".join(filter(None, lines))
+    return request

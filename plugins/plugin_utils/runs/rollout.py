@@ -1,150 +1,114 @@
-"""Answers the playbook's questions during a rollout, from what the run has learnt so far."""
+"""Decides which hosts enter which play, from what the run has learnt so far."""
 
-from ...module_utils.contract.legacy import Doc
-from ..access.network import offered
+from ...module_utils.contract.state import HostState
 from ..findings import Findings
 from . import preflight, ranks, waves
+from .documents import Order, Work
 from .state import Run
-
-STOPS = ("changed", "removed")
-MAX_WITNESSES = 5
-
-
-def healthy(survey: Doc) -> set[str]:
-    return {name for name, server in offered(survey).items() if server["health"] == "healthy"}
-
-
-def stops(run: Run, host: str) -> set[str]:
-    """The healthy servers that this host's switch takes down."""
-    verbs = run.get("work", host).get("changes", {})
-    return {name for name in healthy(run.get("survey", host)) if verbs.get(name) in STOPS}
-
-
-def _disrupts(run: Run, host: str) -> bool:
-    steps = run.get("work", host)["steps"].values()
-    return any(each.get("disrupts") for each in steps) and bool(healthy(run.get("survey", host)))
+from .terms import BRINGS, Phase
+from .turn import healthy, preparing_stops, switching_stops
 
 
 def plan_phases(run: Run, publishers: list[str]) -> None:
-    """Which hosts enter which play."""
-    fleet, work = run.fleet, run.all("work")
-    hosts = fleet["hosts"]
-    prepare = [host for host in hosts if work[host]["steps"]]
-    one_by_one = [host for host in prepare if _disrupts(run, host)]
-    together = [host for host in prepare if host not in one_by_one]
-    busy = [host for host in hosts if work[host]["steps"] or work[host]["jobs"] or work[host]["switch"]]
-    busy += [host for host in fleet.get("fill", {}) if host not in busy]
-    at_stake = {name for host in busy for name in stops(run, host)}
-    at_stake |= {name for host in one_by_one for name in healthy(run.get("survey", host))}
+    """Put each host in the plays that it needs, and find the replicas that have to be locked with it."""
+    fleet, work = run.fleet, run.work.all()
+    hosts, filling = fleet["hosts"], run.fills.hosts()
+    busy = {host for host, own in work.items() if own["steps"] or own["jobs"] or own["switch"]} | set(filling)
+    at_stake = {model for host in busy for model in switching_stops(run, host) | preparing_stops(run, host)}
+    new = {model for host in busy for model, verb in work[host]["changes"].items() if verb in BRINGS}
+
+    def wanting(models: set[str]) -> list[str]:
+        return [host for host, wanted in fleet["wants"].items() if models.intersection(wanted)]
+
     # Replicas are locked too, or two rollouts could each take down one of the last two.
-    replicas = [host for host, names in fleet["wants"].items() if at_stake & set(names)]
-    # Hosts outside --limit may also have quarantined a release that is about to start.
-    new = {name for host in busy for name, verb in work[host]["changes"].items() if verb in ("new", "changed")}
-    outside = [host for host, names in fleet["wants"].items() if host not in hosts and (at_stake | new) & set(names)]
-    lost = {host for host in replicas if "lost" in run.get("survey", host)}
+    locked = {*busy, *publishers, *wanting(at_stake)} - set(run.losses.hosts())
     phases = {
-        "lock": [[host for host in hosts if host in (*busy, *replicas, *publishers) and host not in lost]],
-        "prepare": [together, *([host] for host in one_by_one)],
-        "fill": [list(fleet.get("fill", {}))],
-        "stage": [[host for host in hosts if work[host]["jobs"]]],
-        "switch": [[host for host in hosts if work[host]["switch"]]],
-        "publish": [publishers],
+        Phase.LOCK: [[host for host in hosts if host in locked]],
+        Phase.PREPARE: _preparing_batches(run, [host for host in hosts if work[host]["steps"]]),
+        Phase.FILL: [filling],
+        Phase.STAGE: [[host for host in hosts if work[host]["jobs"]]],
+        Phase.SWITCH: [[host for host in hosts if work[host]["switch"]]],
+        Phase.PUBLISH: [publishers],
     }
-    run.update(phases=phases, outside=outside, canaries=[])
+    # Hosts outside --limit may also have quarantined a release that is about to start.
+    outside = [host for host in wanting(at_stake | new) if host not in hosts]
+    run.order.put(Order(phases=phases, outside=outside, canaries=[]))
+
+
+def _preparing_batches(run: Run, hosts: list[str]) -> list[list[str]]:
+    """Put all hosts in one batch, but for those where preparing interrupts a server, which go one by one."""
+    alone = [host for host in hosts if preparing_stops(run, host)]
+    return [[host for host in hosts if host not in alone], *([host] for host in alone)]
+
+
+def _member(run: Run, host: str, wanted: list[str], batch_size: str) -> waves.Member:
+    own, servers = run.work_of(host), run.servers(host)
+    wants = {release["name"] for release in own["releases"]} if own["switch"] else set(wanted)
+    kind = ""
+    if own["releases"]:
+        # Each architecture has an image of its own, and so needs a canary of its own.
+        kind = f"{own['releases'][0]['hardware']} {run.facts[host]['os']['machine']}"
+    return waves.Member(
+        name=host,
+        kind=kind,
+        switches=own["switch"],
+        healthy=healthy(servers),
+        stops=switching_stops(run, host),
+        wants=wants - ranks.as_worker(own["releases"]),
+        partners=ranks.partners(host, own, servers),
+        batch_size=batch_size,
+    )
 
 
 def plan_waves(run: Run, findings: Findings) -> None:
-    """After the hosts are locked, and those outside --limit have been asked how they are."""
-    fleet, work, surveys = run.fleet, run.all("work"), run.all("survey")
-    states = {host: survey["state"] for host, survey in surveys.items() if "state" in survey}
+    """Order the switch. This comes after the hosts are locked, and those outside --limit have said how they are."""
+    fleet, order = run.fleet, run.order.read()
+    states = {host: sighting["state"] for host, sighting in run.sightings.all().items()}
     for host in fleet["hosts"]:
-        check_quarantine(host, work[host], states, fleet["retry"], findings)
-    members = []
-    for host, names in fleet["wants"].items():
-        own = work.get(host, {})
-        wants = {release["name"] for release in own["releases"]} if own.get("switch") else set(names)
-        kind = next((release["hardware"] for release in own.get("releases", [])), "")
-        wants -= ranks.as_worker(own.get("releases", []))
-        serving, partners = healthy(surveys.get(host, {})), ranks.partners(host, own, surveys.get(host, {}))
-        members.append(waves.Member(host, kind, own.get("switch", False), serving, stops(run, host), wants, partners))
-    order = waves.schedule(members, fleet["batch_size"])
-    run.update(phases={**fleet["phases"], "switch": order.waves}, canaries=order.canaries)
+        check_quarantine(host, run.work[host], states, fleet["rules"][host]["retry"], findings)
+    members = [
+        _member(run, host, wanted, fleet["rules"][host]["batch_size"]) for host, wanted in fleet["wants"].items()
+    ]
+    schedule = waves.schedule(members)
+    order["phases"][Phase.SWITCH] = schedule.waves
+    order["canaries"] = schedule.canaries
+    run.order.put(order)
 
 
-def check_quarantine(host: str, work: Doc, states: dict[str, Doc], retry: bool, findings: Findings) -> None:
+def check_quarantine(host: str, work: Work, states: dict[str, HostState], retry: bool, findings: Findings) -> None:
+    """Refuse a host's new releases that failed on it or on a like host, unless it is to retry them."""
+    if retry:
+        return
     own_first = {host: states[host], **states} if host in states else states
-    for release in [] if retry else work["releases"]:
-        if work["changes"].get(release["name"]) in ("new", "changed"):
+    for release in work["releases"]:
+        if work["changes"].get(release["name"]) in BRINGS:
             preflight.check_quarantine(release, own_first, findings.about(host, release["name"]))
 
 
-def batches(run: Run, phase: str) -> list[list[str]]:
-    if phase == "failed":
-        found = [[host for host in run.all("failure") if host in run.fleet["hosts"]]]
-    elif phase == "unlock":
-        found = run.fleet.get("phases", {}).get("lock", []) if run.all("locked") else []
-    elif phase == "announce":
+def _planned(run: Run, phase: Phase) -> list[list[str]]:
+    order = run.order.get()
+    return order["phases"].get(phase, []) if order else []
+
+
+def _batches(run: Run, phase: Phase) -> list[list[str]]:
+    if phase == Phase.FAILED:
+        return [[host for host in run.failures.hosts() if host in run.fleet["hosts"]]]
+    if phase == Phase.UNLOCK:
+        return _planned(run, Phase.LOCK) if run.locked.hosts() else []
+    if phase == Phase.ANNOUNCE:
         # Routes go ahead of the switch, so that a model can move between hosts without a gap.
-        found = batches(run, "publish") if batches(run, "switch") else []
-    elif phase == "publish":
+        return _batches(run, Phase.PUBLISH) if batches(run, Phase.SWITCH) else []
+    if phase == Phase.PUBLISH:
         # Also after a failure: the routes must match what the hosts were left with.
-        everyone = [] if run.all("unlocked") else run.fleet.get("phases", {}).get(phase, [[]])[0]
-        found = [[host for host in everyone if "servers" in run.get("survey", host)]]
-    else:
-        found = [] if run.halted else run.fleet.get("phases", {}).get(phase, [])
-    return [batch for batch in found if batch]
+        planned = [] if run.lock_denied.hosts() else _planned(run, phase)
+        return [[host for host in batch if host in run.sightings] for batch in planned]
+    return [] if run.halted else _planned(run, phase)
 
 
-class Gate:
-    """Keeps one host's turn from taking down the last healthy replica while another that should be up is down."""
+def batches(run: Run, phase: Phase) -> list[list[str]]:
+    """Return the batches of hosts that enter a play now. None is empty."""
+    return [batch for batch in _batches(run, phase) if batch]
 
-    def __init__(self, run: Run, host: str, phase: str) -> None:
-        self.run, self.host, fleet = run, host, run.fleet
-        self.wave = next((wave for wave in fleet["phases"][phase] if host in wave), [host])
-        self.stamp = f"{phase} {self.wave[0]}"
-        disrupted = healthy(run.get("survey", host)) if phase == "prepare" and _disrupts(run, host) else set()
-        self.models = sorted(stops(run, host) if phase == "switch" else disrupted)
-        self.surveys = run.all("survey") if self.models else {}
-        self.wants, self.may_be_off = fleet["wants"], fleet.get("may_be_off", [])
 
-    def replicas(self, model: str) -> list[str]:
-        """Other hosts that should be serving it: not those that have yet to be deployed, or are off on purpose."""
-        return [
-            host
-            for host, survey in self.surveys.items()
-            if host not in self.wave
-            and model in self.wants.get(host, [])
-            and (
-                host not in self.may_be_off
-                if survey.get("lost")
-                else model in offered(survey) and not survey["state"]["stopped"]
-            )
-        ]
-
-    def exposed(self) -> list[str]:
-        """Models with replicas, none of which has been seen healthy during this turn."""
-        fresh = {host: healthy(survey) for host, survey in self.surveys.items() if survey.get("stamp") == self.stamp}
-        return [
-            model
-            for model in self.models
-            if (others := self.replicas(model)) and not any(model in fresh.get(host, ()) for host in others)
-        ]
-
-    def witnesses(self) -> list[str]:
-        """Whom to ask, likeliest first."""
-        found: list[str] = []
-        for model in self.exposed():
-            reachable = [host for host in self.replicas(model) if not self.surveys[host].get("lost")]
-            found += sorted(reachable, key=lambda host: model not in healthy(self.surveys[host]))[:MAX_WITNESSES]
-        return list(dict.fromkeys(found))
-
-    def refusal(self) -> str:
-        for model in self.exposed():
-            return (
-                f"it has the last healthy replica of {model}, as {', '.join(self.replicas(model))} should be serving "
-                "it and is not, so it was left alone. Mend that first, or run with -e sparkfleet_allow_outage=true."
-            )
-        return ""
-
-    def outages(self) -> list[str]:
-        return [model for model in self.models if not self.replicas(model) and model in self.wants[self.host]]
+def hosts(run: Run, phase: Phase) -> list[str]:
+    return [host for batch in batches(run, phase) for host in batch]

@@ -1,22 +1,80 @@
-"""What a run's tasks tell each other. It holds no secret.
+"""Keeps what a run's tasks tell each other.
 
-Files in Ansible's own temporary folder, not facts: facts cost a task for each host, and show at -vvv.
+The documents are files in Ansible's own temporary folder, not facts: facts cost a task for each host, and show at -vvv.
 """
 
 import json
-import os
 import shutil
 from pathlib import Path
+from typing import Generic, TypeVar, cast
 from urllib.parse import quote, unquote
 
+from ...module_utils import atomic
+from ...module_utils.contract.access import AccessFacts
+from ...module_utils.contract.facts import Facts, InspectionRequest
+from ...module_utils.contract.fetching import CacheItem
 from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.state import ServerSurvey, Survey
+from ..planning.description import HostDescription
+from .documents import IDLE, Failure, Fleet, Loss, Order, Sighting, Upgrade, Work
+from .trouble import OFF, Trouble
 
-# Modes that change nothing for good, and have a report of their own.
-MEASURING = ("bench", "tune", "selftest")
+T = TypeVar("T")
+
+
+class Slot(Generic[T]):
+    """The place of one document."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def put(self, document: T) -> None:
+        atomic.replace(self.path, json.dumps(document), durable=False)
+
+    def read(self) -> T:
+        """Return a document that an earlier task must have put."""
+        return cast(T, json.loads(self.path.read_text()))
+
+    def get(self) -> T | None:
+        try:
+            return self.read()
+        except FileNotFoundError:
+            return None
+
+
+class Shelf(Generic[T]):
+    """One kind of document, for each host that has one. A file each lets the hosts' tasks write at the same time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _slot(self, host: str) -> Slot[T]:
+        return Slot(self.folder / f"{quote(host, safe='')}.json")
+
+    def __setitem__(self, host: str, document: T) -> None:
+        self._slot(host).put(document)
+
+    def __getitem__(self, host: str) -> T:
+        return self._slot(host).read()
+
+    def __contains__(self, host: str) -> bool:
+        return self._slot(host).path.exists()
+
+    def get(self, host: str) -> T | None:
+        return self._slot(host).get()
+
+    def discard(self, host: str) -> None:
+        self._slot(host).path.unlink(missing_ok=True)
+
+    def hosts(self) -> list[str]:
+        return sorted(unquote(path.stem) for path in self.folder.glob("*.json"))
+
+    def all(self) -> dict[str, T]:
+        return {host: document for host in self.hosts() if (document := self.get(host)) is not None}
 
 
 class Run:
-    """Documents by kind and host: the `request` to inspect with, `facts`, `survey`, `work`, `notes` and `failure`."""
+    """All documents of one run."""
 
     def __init__(self, folder: Path | None = None) -> None:
         if folder is None:
@@ -25,43 +83,92 @@ class Run:
             folder = playbook_folder() / "sparkfleet"
         self.folder = folder
 
-    def _path(self, kind: str, host: str) -> Path:
-        return self.folder / kind / f"{quote(host, safe='')}.json"
+        # From the inventory.
+        self.asked: Slot[Fleet] = Slot(folder / "fleet.json")
+        self.network: Slot[dict[str, HostDescription]] = Slot(folder / "network.json")
+        self.inspections: Shelf[InspectionRequest] = Shelf(folder / "inspections")
+        # The path of each of a host's hooks.
+        self.hooks: Shelf[dict[str, str]] = Shelf(folder / "hooks")
+
+        # From the hosts. `facts` stay as first found; the others follow the run. A host has a sighting or a loss.
+        self.facts: Shelf[Facts] = Shelf(folder / "facts")
+        self.access: Shelf[AccessFacts] = Shelf(folder / "access")
+        self.sightings: Shelf[Sighting] = Shelf(folder / "sightings")
+        self.losses: Shelf[Loss] = Shelf(folder / "losses")
+
+        # What the plan decided.
+        self.work: Shelf[Work] = Shelf(folder / "work")
+        self.order: Slot[Order] = Slot(folder / "order.json")
+        self.fills: Shelf[list[CacheItem]] = Shelf(folder / "fills")
+        self.upgrade: Slot[Upgrade] = Slot(folder / "upgrade.json")
+        self.commit: Slot[str] = Slot(folder / "commit.json")
+        self.tunings: Shelf[Doc] = Shelf(folder / "tunings")
+
+        # How far each host has come.
+        self.locked: Shelf[bool] = Shelf(folder / "locked")
+        self.lock_denied: Shelf[bool] = Shelf(folder / "lock_denied")
+        self.prepared: Shelf[bool] = Shelf(folder / "prepared")
+        self.open_hooks: Shelf[str] = Shelf(folder / "open_hooks")
+        self.switched: Shelf[bool] = Shelf(folder / "switched")
+        # Of the job that the run's mode names.
+        self.results: Shelf[Doc] = Shelf(folder / "results")
+
+        # For the report. A failure stops the run at once; a host that is `missed` only makes it fail at its end.
+        self.failures: Shelf[Failure] = Shelf(folder / "failures")
+        self.missed: Shelf[str] = Shelf(folder / "missed")
+        self.notes: Shelf[list[str]] = Shelf(folder / "notes")
+        self.warnings: Shelf[list[str]] = Shelf(folder / "warnings")
+        self.lock_news: Slot[str] = Slot(folder / "lock_news.json")
+        self.clients: Slot[str] = Slot(folder / "clients.json")
 
     def reset(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
         self.folder.mkdir(parents=True)
 
-    def put(self, kind: str, host: str, document: Doc) -> None:
-        path = self._path(kind, host)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_text(json.dumps(document))
-        partial.replace(path)
-
-    def get(self, kind: str, host: str) -> Doc:
-        path = self._path(kind, host)
-        return json.loads(path.read_text()) if path.exists() else {}
-
-    def all(self, kind: str) -> dict[str, Doc]:
-        names = sorted(unquote(path.stem) for path in (self.folder / kind).glob("*.json"))
-        return {name: self.get(kind, name) for name in names}
-
     @property
-    def fleet(self) -> Doc:
-        return self.get("fleet", "fleet")
-
-    def update(self, **changes: object) -> None:
-        self.put("fleet", "fleet", {**self.fleet, **changes})
-
-    def fail(self, host: str, message: str, final: bool = False) -> None:
-        """Only a host's first failure is kept: later ones follow from it. A `final` one is the release's own fault."""
-        if not self.get("failure", host):
-            self.put("failure", host, {"message": message, "final": final})
-
-    def note(self, host: str, *notes: str) -> None:
-        self.put("notes", host, {"notes": [*self.get("notes", host).get("notes", []), *notes]})
+    def fleet(self) -> Fleet:
+        return self.asked.read()
 
     @property
     def halted(self) -> bool:
-        return any((self.folder / "failure").glob("*.json"))
+        """Whether no more turns may begin. Between turns, a hook is open only if its host was lost in it."""
+        return bool(self.failures.hosts() or self.open_hooks.hosts())
+
+    def work_of(self, host: str) -> Work:
+        """Return a host's work, which is none if it is outside the run."""
+        return self.work.get(host) or IDLE
+
+    def servers(self, host: str) -> dict[str, ServerSurvey]:
+        """Return a host's servers as last seen, or none if it has not answered."""
+        sighting = self.sightings.get(host)
+        return sighting["servers"] if sighting else {}
+
+    def see(self, host: str, survey: Survey, turn: str = "") -> None:
+        self.sightings[host] = Sighting(state=survey["state"], servers=survey["servers"], turn=turn)
+        self.losses.discard(host)
+
+    def lose(self, host: str, why: str, trouble: Trouble) -> None:
+        self.losses[host] = Loss(why=why, trouble=trouble)
+        self.sightings.discard(host)
+
+    def is_off(self, host: str) -> bool:
+        """Say whether a host has been silent from the start, and is allowed to be."""
+        loss = self.losses.get(host)
+        if not loss or host in self.facts:
+            return False
+        return loss["trouble"] in OFF and self.fleet["rules"][host]["may_be_off"]
+
+    def fail(self, host: str, message: str, final: bool = False) -> None:
+        """Record a host's first failure. Later ones follow from it."""
+        if host not in self.failures:
+            self.failures[host] = Failure(message=message, final=final)
+
+    def note(self, host: str, *notes: str) -> None:
+        """Keep lines for the report, each once."""
+        if notes:
+            self.notes[host] = list(dict.fromkeys([*(self.notes.get(host) or []), *notes]))
+
+    def warn(self, host: str, warning: str) -> None:
+        """Keep a warning for the end of the report, once."""
+        self.warnings[host] = list(dict.fromkeys([*(self.warnings.get(host) or []), warning]))

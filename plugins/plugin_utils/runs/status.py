@@ -1,18 +1,97 @@
 """What each host runs, and how that differs from the inventory. See docs/fleet.md for the document."""
 
-from ...module_utils.contract.legacy import Doc
+from typing import TypedDict
+
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.release import Release
+from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import size
-from ..access import network, publishing
+from ...module_utils.contract.words import Word
+from ..access import publishing
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
 from ..prepare import roles
 from ..prepare.common import ARCHITECTURES
 from ..tables import table
-from . import supply, work
+from . import planner, preflight, supply, work
+from .documents import IDLE, Work
 from .state import Run
+from .terms import Pause, Scope, Verb
 
 UNPUBLISHED = "its routes, keys or connector are not as the inventory wants them"
 HEADINGS = ["Host", "Model", "Release", "Commit", "Health", "Restarts", "Differs from the inventory"]
+# The health of a model that is not deployed.
+ABSENT = "absent"
+# What to call the other keys of a release in which it can differ.
+_PARTS = {
+    "weights": "the weights",
+    "files": "the chat template",
+    "devices": "the GPUs",
+    "secret_version": "the environment or key",
+    "docker_options": "the container's options",
+    "companions": "the draft model or projector",
+    "mounts": "the mounts",
+    "names": "the names or port",
+}
+_WOULD = {
+    Verb.NEW: "start",
+    Verb.CHANGED: "restart",
+    Verb.REPAIRED: "restart",
+    Verb.REMOVED: "stop",
+    Verb.CHECKED: "be checked",
+    Verb.ENABLED: "be enabled",
+}
+
+
+class Presence(Word):
+    UP = "up"
+    # The rest did not answer: it is allowed to be off, it is needed, or it has no job.
+    OFF = "off"
+    LOST = "lost"
+    UNUSED = "unused"
+
+
+class ModelStatus(TypedDict):
+    release: str | None
+    health: str
+    restarts: int
+    # The engine's counters.
+    activity: dict[str, float] | None
+    nodes: list[str]
+    # What a run would do, and why.
+    action: Verb | None
+    drift: str
+
+
+class GpuStatus(TypedDict):
+    celsius: int | None
+    mhz: int | None
+    free: int | None
+
+
+class _EveryHostStatus(TypedDict):
+    state: Presence | Pause
+    models: dict[str, ModelStatus]
+    drift: list[str]
+
+
+class HostStatus(_EveryHostStatus, total=False):
+    # Only if it did not answer. The rest only if it did.
+    why: str
+    # Whether other hosts depend on it.
+    is_shared: bool
+    hardware: str
+    architecture: str | None
+    memory_available_bytes: int
+    gpus: list[GpuStatus]
+    gpu_bytes: list[int | None]
+    commit: str | None
+    download_bytes: int
+
+
+class FleetStatus(TypedDict):
+    ok: bool
+    hosts: dict[str, HostStatus]
 
 
 def _flags(argv: list[str]) -> dict[str, list[str]]:
@@ -25,36 +104,35 @@ def _flags(argv: list[str]) -> dict[str, list[str]]:
     return found
 
 
-def differences(old: Doc, new: Doc) -> str:
+def differences(old: Release, new: Release) -> str:
+    """Name the parts in which two releases differ."""
     before, after = _flags(old["argv"]), _flags(new["argv"])
     found = ["the image"] if old["image"]["digest"] != new["image"]["digest"] else []
     found += [flag for flag in before | after if before.get(flag) != after.get(flag)]
-    parts = {"weights": "the weights", "files": "the chat template", "devices": "the GPUs"}
-    parts |= {"secret_version": "the environment or key", "docker_options": "the container's options"}
-    parts |= {"companions": "the draft model or projector", "mounts": "the mounts", "names": "the names or port"}
-    parts |= {} if found else {"members": "the nodes"}
+    # The nodes' group follows from the image and the flags, so it is only named if they are the same.
+    parts = _PARTS if found else _PARTS | {"members": "the nodes"}
     return ", ".join(found + [words for key, words in parts.items() if old.get(key) != new.get(key)])
 
 
-def _why(name: str, verb: str, own: Doc, facts: Doc) -> str:
-    server = facts["servers"].get(name)
-    if verb == "changed":
-        wanted = next(each for each in own["releases"] if each["name"] == name)
+def _why(model: str, verb: Verb, own: Work, facts: Facts) -> str:
+    if verb == Verb.NEW:
+        return "it is not deployed"
+    if verb == Verb.REMOVED:
+        return "it is not in the inventory"
+    if verb == Verb.ENABLED:
+        return "it would not start at boot"
+    if verb == Verb.CHECKED:
+        return work.new_driver(model, facts) or "it has not passed the checks that the inventory asks for"
+    server = facts["servers"][model]
+    if verb == Verb.CHANGED:
+        wanted = next(each for each in own["releases"] if each["name"] == model)
         return f"the inventory changes {differences(server['release'], wanted)}"
-    if verb == "repaired":
-        stopped = "its service is stopped" if server["health"] == "down" else "it does not answer"
-        return "its container was swapped for another" if server["swapped"] else stopped
-    if verb == "checked":
-        return work.new_driver(name, facts) or "it has not passed the checks that the inventory asks for"
-    words = {
-        "new": "it is not deployed",
-        "removed": "it is not in the inventory",
-        "enabled": "it would not start at boot",
-    }
-    return words[verb]
+    if server["swapped"]:
+        return "its container was swapped for another"
+    return "its service is stopped" if server["health"] == Health.DOWN else "it does not answer"
 
 
-def _host_drift(own: Doc, facts: Doc) -> list[str]:
+def _host_drift(own: Work, facts: Facts) -> list[str]:
     found = []
     for role, steps in own["steps"].items():
         files = [each["path"] for each in steps.get("files", [])]
@@ -63,104 +141,110 @@ def _host_drift(own: Doc, facts: Doc) -> list[str]:
         found += edited or [roles.explain(role, steps)]
     if own["jobs"] and not own["changes"]:
         found.append("an image or weights are missing or changed")
-    return found + (["a switch is under way, or was interrupted"] if facts["state"]["attempt"] else [])
+    if facts["state"]["attempt"]:
+        found.append("a switch is under way, or was interrupted")
+    return found
 
 
-def _host(name: str, plan: FleetPlan, facts: Doc, own: Doc, run: Run) -> Doc:
+def _model(model: str, verb: Verb | None, own: Work, facts: Facts) -> ModelStatus:
+    status = ModelStatus(
+        release=None,
+        health=ABSENT,
+        restarts=0,
+        activity=facts["activity"].get(model) or None,
+        nodes=[],
+        action=None if own["paused"] else verb,
+        drift=_why(model, verb, own, facts) if verb else "",
+    )
+    if server := facts["servers"].get(model):
+        status["release"] = server["release"]["id"]
+        status["health"] = server["health"]
+        status["restarts"] = server["restarts"]
+        status["nodes"] = server["release"].get("hosts", [])
+    return status
+
+
+def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> HostStatus:
     # A held or stopped host gets no work, and differs all the same.
     verbs = work.changes(own["releases"], facts) if own["paused"] else own["changes"]
-    models = {}
-    for model in dict.fromkeys([*facts["servers"], *verbs]):
-        server, verb = facts["servers"].get(model), verbs.get(model)
-        models[model] = {
-            "release": server and server["release"]["id"],
-            "health": server["health"] if server else "absent",
-            "restarts": server["restarts"] if server else 0,
-            "activity": facts.get("activity", {}).get(model) or None,
-            "nodes": server["release"].get("hosts", []) if server else [],
-            "action": None if own["paused"] else verb,
-            "drift": _why(model, verb, own, facts) if verb else "",
-        }
+    host, cards, rollout = plan.hosts[name], preflight.cards(facts), facts["state"]["rollout"]
     drift = _host_drift(own, facts)
     if publishing.outdated(plan, [name], run):
         drift.append(UNPUBLISHED)
-    return {
-        "state": own["paused"] or "up",
-        "is_shared": plan.hosts[name].is_gateway or plan.hosts[name].is_cache,
-        "hardware": plan.hosts[name].hardware,
-        "architecture": ARCHITECTURES.get(facts["os"]["machine"]),
-        "memory_available_bytes": facts["memory"]["MemAvailable"],
-        "gpus": [
-            {key: card.get(key) for key in ("celsius", "mhz", "free")}
-            for card in (facts["driver"] or {}).get("cards", [])
-        ],
-        "gpu_bytes": work.seen(facts, {}).cards,
-        "commit": (facts["state"]["rollout"] or {}).get("commit") or None,
-        "models": models,
-        "drift": drift,
-        "download_bytes": supply.download_size(own, facts),
-    }
+    return HostStatus(
+        state=own["paused"] or Presence.UP,
+        is_shared=host.is_gateway or host.is_cache,
+        hardware=host.hardware,
+        architecture=ARCHITECTURES.get(facts["os"]["machine"]),
+        memory_available_bytes=facts["memory"]["MemAvailable"],
+        gpus=[GpuStatus(celsius=card["celsius"], mhz=card["mhz"], free=card["free"]) for card in cards],
+        gpu_bytes=[card["total"] for card in cards],
+        commit=(rollout and rollout.get("commit")) or None,
+        models={model: _model(model, verbs.get(model), own, facts) for model in {**facts["servers"], **verbs}},
+        drift=drift,
+        download_bytes=supply.download_size(own, facts),
+    )
 
 
-def drift(host: Doc) -> list[str]:
+def _unanswered(run: Run, name: str) -> HostStatus:
+    state = Presence.UNUSED
+    if run.is_off(name):
+        state = Presence.OFF
+    elif planner.has_job(run, name):
+        state = Presence.LOST
+    return HostStatus(state=state, why=run.losses[name]["why"], models={}, drift=[])
+
+
+def drift(host: HostStatus) -> list[str]:
+    """List all that differs on a host, its models first."""
     return [f"{name}: {each['drift']}" for name, each in host["models"].items() if each["drift"]] + host["drift"]
 
 
-def examine(run: Run, plan: FleetPlan, findings: Findings) -> Doc:
-    hosts, described = {}, network.describe(plan)
+def _is_sound(host: HostStatus) -> bool:
+    is_healthy = all(model["health"] == Health.HEALTHY for model in host["models"].values())
+    return is_healthy and host["state"] != Presence.LOST and not drift(host)
+
+
+def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
+    hosts = {}
     for name in run.fleet["hosts"]:
-        facts, about = run.get("facts", name), findings.about(name)
-        if "lost" in facts:
-            has_job = run.fleet["wants"][name] or network.has_job(described[name])
-            is_off = name in run.fleet["may_be_off"] and facts["unreachable"]
-            state = "off" if is_off else "lost" if has_job else "unused"
-            hosts[name] = {"state": state, "why": facts["lost"], "models": {}, "drift": []}
+        facts = run.facts.get(name)
+        if not facts:
+            hosts[name] = _unanswered(run, name)
         elif unpinned := work.unpinned(plan.hosts[name], plan.lock):
-            hosts[name] = _host(name, plan, facts, work.IDLE, run)
+            hosts[name] = _host(name, plan, facts, IDLE, run)
             hosts[name]["drift"].append(f"sparkfleet.lock has no pin for {', '.join(unpinned)}")
         else:
-            hosts[name] = _host(name, plan, facts, work.deploy(plan.hosts[name], facts, plan, "all", about), run)
-    is_sound = all(
-        each["state"] != "lost"
-        and not drift(each)
-        and all(model["health"] == "healthy" for model in each["models"].values())
-        for each in hosts.values()
-    )
-    return {"ok": is_sound and not findings.failed, "hosts": hosts}
+            own = work.deploy(plan.hosts[name], facts, plan, Scope.ALL, findings.about(name))
+            hosts[name] = _host(name, plan, facts, own, run)
+    return FleetStatus(ok=all(map(_is_sound, hosts.values())) and not findings.failed, hosts=hosts)
 
 
-def render(document: Doc) -> str:
+def _rows(name: str, host: HostStatus) -> list[list[str]]:
+    label = name if host["state"] == Presence.UP else f"{name} ({host['state']})"
     rows = []
-    for name, host in document["hosts"].items():
-        mark = "" if host["state"] == "up" else f" ({host['state']})"
-        for model, each in host["models"].items():
-            health = each["health"] if each["health"] == "healthy" else each["health"].upper()
-            rows.append(
-                [
-                    name + mark,
-                    model,
-                    each["release"] or "",
-                    host["commit"] or "",
-                    health,
-                    str(each["restarts"]),
-                    each["drift"],
-                ]
-            )
-        if host["drift"] or not host["models"]:
-            rows.append([name + mark, *[""] * 5, "\n".join(host["drift"]) or host.get("why", "")])
-    return table(HEADINGS, rows)
+    for model, each in host["models"].items():
+        health = each["health"] if each["health"] == Health.HEALTHY else each["health"].upper()
+        rows.append(
+            [label, model, each["release"] or "", host["commit"] or "", health, str(each["restarts"]), each["drift"]]
+        )
+    if host["drift"] or not rows:
+        rows.append([label, *[""] * 5, "\n".join(host["drift"]) or host.get("why", "")])
+    return rows
 
 
-def preview(hosts: Doc) -> str:
-    """For `sparkfleet plan`."""
-    verbs = {"new": "start", "changed": "restart", "repaired": "restart", "removed": "stop", "checked": "be checked"}
+def render(document: FleetStatus) -> str:
+    return table(HEADINGS, [row for name, host in document["hosts"].items() for row in _rows(name, host)])
+
+
+def preview(hosts: dict[str, HostStatus]) -> str:
+    """Say what a run would do, for `sparkfleet plan`."""
     lines = []
     for name, host in hosts.items():
         for model, each in host["models"].items():
             if each["action"]:
-                lines.append(f"{name}: {model} would {verbs.get(each['action'], 'be enabled')}: {each['drift']}")
+                lines.append(f"{name}: {model} would {_WOULD[each['action']]}: {each['drift']}")
         lines += [f"{name}: {each}" for each in host["drift"]]
-        lines += (
-            [f"{name}: would download at most {size(host['download_bytes'])}"] if host.get("download_bytes") else []
-        )
+        if host.get("download_bytes"):
+            lines.append(f"{name}: would download at most {size(host['download_bytes'])}")
     return "\n".join(lines) or "A run would change nothing on the hosts that answered."

@@ -74,7 +74,8 @@ def peers(run: Run, host: str) -> list[str]:
     network = Network(run)
     for name, described in network.hosts.items():
         if described["cache_port"] and name != host:
-            direct = shared_links(run.get("facts", host)["links"], run.get("facts", name).get("links", []))
+            theirs = run.facts.get(name)
+            direct = shared_links(run.facts[host]["links"], theirs["links"]) if theirs else []
             addresses = [
                 f"[{each}]" if ":" in each else each for each in dict.fromkeys([*direct, network.address(name)])
             ]

@@ -17,6 +17,8 @@ class Member:
     wants: set[str] = field(default_factory=set)
     # Hosts with which it shares a model.
     partners: set[str] = field(default_factory=set)
+    # How many replicas of its models may switch together: a number or a share.
+    batch_size: str = "1"
 
 
 @dataclass
@@ -26,78 +28,91 @@ class Schedule:
 
 
 def _batch_limit(batch_size: str, replicas: int) -> int:
-    return max(1, math.floor(replicas * int(batch_size[:-1]) / 100)) if batch_size.endswith("%") else int(batch_size)
+    if batch_size.endswith("%"):
+        return max(1, math.floor(replicas * int(batch_size[:-1]) / 100))
+    return int(batch_size)
+
+
+def _are_partners(one: Member, other: Member) -> bool:
+    return one.switches and other.switches and (one.name in other.partners or other.name in one.partners)
 
 
 def _teams(members: list[Member]) -> list[list[Member]]:
+    """Group the hosts that have to switch together. The host that serves comes first, and stands for its team."""
     teams: list[list[Member]] = []
     for member in members:
-        joined = [
-            team
-            for team in teams
-            if member.switches
-            and any(each.switches and (each.name in member.partners or member.name in each.partners) for each in team)
-        ]
-        teams = [team for team in teams if not any(team is each for each in joined)]
+        joined = [team for team in teams if any(_are_partners(member, each) for each in team)]
+        teams = [team for team in teams if team not in joined]
         teams.append([*(each for team in joined for each in team), member])
-    # The host that serves stands for its team.
     return [sorted(team, key=lambda each: not (each.stops or each.wants)) for team in teams]
 
 
-def schedule(members: list[Member], batch_size: str) -> Schedule:
-    """Hosts that share a model go as one, and next to each other, so that few forks cannot part them."""
-    teams = {team[0].name: team for team in _teams(members)}
-    merged = [
-        Member(
-            name,
-            team[0].kind,
-            team[0].switches,
-            *({model for each in team for model in getattr(each, key)} for key in ("healthy", "stops", "wants")),
-        )
-        for name, team in teams.items()
-    ]
-    order = _schedule(merged, batch_size)
-    return Schedule([[each.name for name in wave for each in teams[name]] for wave in order.waves], order.canaries)
+def _as_one(team: list[Member]) -> Member:
+    first = team[0]
+    merged = Member(first.name, first.kind, first.switches, batch_size=first.batch_size)
+    for member in team:
+        merged.healthy |= member.healthy
+        merged.stops |= member.stops
+        merged.wants |= member.wants
+    return merged
 
 
-def _schedule(members: list[Member], batch_size: str) -> Schedule:
-    pending = [member for member in members if member.switches]
-    first_of_kind: dict[tuple[str, frozenset[str]], str] = {}
-    for member in pending:
-        if member.stops:
-            first_of_kind.setdefault((member.kind, frozenset(member.stops)), member.name)
-    canaries = list(first_of_kind.values())
-    serving = {member.name: set(member.healthy) for member in members}
+class _Queue:
+    """The hosts that have yet to switch, and what every host serves by then."""
 
-    def leaves_a_replica(member: Member, wave: list[Member]) -> bool:
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+        self.pending = [member for member in members if member.switches]
+        self.serving = {member.name: set(member.healthy) for member in members}
+        first_of_kind: dict[tuple[str, frozenset[str]], str] = {}
+        for member in self.pending:
+            if member.stops:
+                first_of_kind.setdefault((member.kind, frozenset(member.stops)), member.name)
+        self.canaries = list(first_of_kind.values())
+
+    def _leaves_a_replica(self, member: Member, wave: list[Member]) -> bool:
         busy = {member.name, *(other.name for other in wave)}
         for model in member.stops:
-            up = any(model in models for name, models in serving.items() if name not in busy)
-            coming = any(model in other.wants for other in pending if other is not member)
+            up = any(model in models for name, models in self.serving.items() if name not in busy)
+            coming = any(model in other.wants for other in self.pending if other is not member)
             going = any(model in other.stops and model in member.wants for other in wave)
             if not up and (coming or going):
                 return False
         return True
 
-    def fits(member: Member, wave: list[Member]) -> bool:
-        sharing = [other for other in wave if other.stops & member.stops]
+    def _limit(self, member: Member) -> int:
+        """Say how many replicas of a member's models may switch together: the least that any of them allows."""
+        replicas = [other for other in self.members if other.wants & member.stops]
+        return min(_batch_limit(each.batch_size, len(replicas)) for each in (member, *replicas))
+
+    def _fits(self, member: Member, wave: list[Member]) -> bool:
         if not member.stops:
             return True  # it has nothing to lose
-        if member.name in canaries:
-            return not sharing and leaves_a_replica(member, wave)
-        replicas = sum(bool(other.wants & member.stops) for other in members)
-        tried = not any(other.name in canaries for other in pending)
-        return tried and len(sharing) < _batch_limit(batch_size, replicas) and leaves_a_replica(member, wave)
+        sharing = [other for other in wave if other.stops & member.stops]
+        if member.name in self.canaries:
+            return not sharing and self._leaves_a_replica(member, wave)
+        if any(other.name in self.canaries for other in self.pending):
+            return False
+        return len(sharing) < self._limit(member) and self._leaves_a_replica(member, wave)
 
-    waves = []
-    while pending:
+    def next_wave(self) -> list[str]:
         wave: list[Member] = []
-        for member in sorted(pending, key=lambda member: (bool(member.stops), member.name not in canaries)):
-            if fits(member, wave):
+        for member in sorted(self.pending, key=lambda member: (bool(member.stops), member.name not in self.canaries)):
+            if self._fits(member, wave):
                 wave.append(member)
-        # If none is safe to take, the gate before its switch says why.
-        for member in (wave := wave or pending[:1]):
-            pending.remove(member)
-            serving[member.name] = member.wants
-        waves.append([member.name for member in wave])
-    return Schedule(waves, canaries)
+        # If none is safe to take, the first one's turn says why.
+        wave = wave or self.pending[:1]
+        for member in wave:
+            self.pending.remove(member)
+            self.serving[member.name] = member.wants
+        return [member.name for member in wave]
+
+
+def schedule(members: list[Member]) -> Schedule:
+    """Order the hosts that switch. Partners go as one, and next to each other, so that few forks cannot part them."""
+    teams = {team[0].name: team for team in _teams(members)}
+    queue = _Queue([_as_one(team) for team in teams.values()])
+    waves = []
+    while queue.pending:
+        waves.append([member.name for name in queue.next_wave() for member in teams[name]])
+    return Schedule(waves, queue.canaries)

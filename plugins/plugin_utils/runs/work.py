@@ -3,26 +3,31 @@
 import re
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.release import all_weights, group_of, host_paths, is_external
+from ...module_utils.contract import operations
+from ...module_utils.contract.facts import Facts, InspectionRequest
+from ...module_utils.contract.release import Release, all_weights, group_of, is_external
+from ...module_utils.contract.state import Health, HostState, Mark, ServerSurvey
 from ..access import network
 from ..findings import BadInput, Findings
 from ..fit import review
 from ..planning import access_rules
 from ..planning import release as rendering
+from ..planning.description import HostDescription
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
 from ..prepare import container_toolkit, docker, roles
 from ..prepare.common import Situation, version
 from . import preflight
+from .documents import IDLE, Work
+from .terms import BRINGS, STARTS, STOPS, Pause, Scope, Verb
 
-STARTS = ("new", "changed", "repaired")
-IDLE: Doc = {"steps": {}, "releases": [], "changes": {}, "jobs": {}, "switch": False, "paused": ""}
-SERVING = ("all", "stage", "serve")
+SERVING = (Scope.ALL, Scope.STAGE, Scope.SERVE)
 
 
-def inspection_request(host: HostPlan) -> Doc:
+def inspection_request(host: HostPlan, activity: bool = False) -> InspectionRequest:
+    """Say what to look at on a host, with the engines' counters if `activity` is wanted."""
     return {
         "files": roles.WATCHED_FILES,
         "units": roles.WATCHED_UNITS,
@@ -35,97 +40,126 @@ def inspection_request(host: HostPlan) -> Doc:
         "paths": [path for model in host.models.values() for path in model.host_paths],
         "data_dir": host.settings.data_dir,
         "daemon_json": docker.daemon_settings(host.settings),
+        "activity": activity,
     }
 
 
-def hardware_kind(host: HostPlan, facts: Doc) -> str:
-    """Hosts of one kind share a canary and a quarantine. An unlisted card goes by the driver's name for it."""
-    cards = (facts["driver"] or {}).get("cards")
+def hardware_kind(host: HostPlan, facts: Facts) -> str:
+    """Name the kind of host that shares a canary and a quarantine. An unlisted card goes by the driver's name."""
+    cards = preflight.cards(facts)
     if host.hardware == "nvidia" and cards:
         return re.sub(r"\W+", "-", re.sub(r"NVIDIA |GeForce ", "", cards[0]["name"])).strip("-").lower()
     return host.hardware
 
 
-def new_driver(name: str, facts: Doc) -> str:
-    """Says so if the driver is not the one on which this model was verified."""
-    before, now = facts["state"]["verified"].get(name, {}).get("driver"), (facts["driver"] or {}).get("loaded")
-    return f"the driver went from {before} to {now} since its checks" if before and now and before != now else ""
+def new_driver(model: str, facts: Facts) -> str:
+    """Say so if the driver is not the one on which this model was verified."""
+    before = facts["state"]["verified"].get(model, {}).get("driver")
+    now = facts["driver"]["loaded"] if facts["driver"] else ""
+    if before and now and before != now:
+        return f"the driver went from {before} to {now} since its checks"
+    return ""
 
 
-def changes(releases: list[Doc], facts: Doc) -> dict[str, str]:
-    servers = facts["servers"]
-    found = {name: "removed" for name in servers if name not in [release["name"] for release in releases]}
-    for release in releases:
-        name, server = release["name"], servers.get(release["name"])
-        if not server:
-            found[name] = "new"
-        elif server["release"]["id"] != release["id"]:
-            found[name] = "changed"
-        elif server["health"] not in ("healthy", "starting"):
-            found[name] = "repaired"
-        elif not server["enabled"]:
-            found[name] = "enabled"
-        elif (
-            server["health"] == "starting"
-            or server["withheld"]
-            or new_driver(name, facts)
-            or facts["state"]["verified"].get(name, {}).get("policy") != release["policy_id"]
-        ):
-            found[name] = "checked"
+def _verb(release: Release, server: ServerSurvey, facts: Facts) -> Verb | None:
+    """Say what a switch has to do to a server for it to run this release, if anything."""
+    if server["release"]["id"] != release["id"]:
+        return Verb.CHANGED
+    if server["health"] not in (Health.HEALTHY, Health.STARTING):
+        return Verb.REPAIRED
+    if not server["enabled"]:
+        return Verb.ENABLED
+    is_verified = facts["state"]["verified"].get(release["name"], {}).get("policy") == release["policy_id"]
+    is_serving = server["health"] == Health.HEALTHY and not server["withheld"]
+    if is_verified and is_serving and not new_driver(release["name"], facts):
+        return None
+    return Verb.CHECKED
+
+
+def changes(releases: list[Release], facts: Facts) -> dict[str, Verb]:
+    """Say, for each model that differs, what it takes for a host to serve exactly these releases."""
+    wanted = {release["name"]: release for release in releases}
+    found = {model: Verb.REMOVED for model in facts["servers"] if model not in wanted}
+    for model, release in wanted.items():
+        server = facts["servers"].get(model)
+        if verb := _verb(release, server, facts) if server else Verb.NEW:
+            found[model] = verb
     return found
 
 
 def unpinned(host: HostPlan, lock: Lock) -> list[str]:
+    """Name a host's images and models that the lock file lacks."""
     images = [model.image.key for model in host.models.values() if model.image.key not in ("", *lock.images)]
     hub = [source.pin_key for model in host.models.values() for source in model.downloads]
     return [*images, *(key for key in hub if key not in lock.models)]
 
 
-def paused(facts: Doc) -> str:
-    for key, word, command in (("stopped", "stopped", "start"), ("hold", "held", "unhold")):
-        if mark := facts["state"][key]:
-            who = f"{word} by {mark['by']} at {mark['at']}"
-            return f"{who}, so its models are left as they are. `sparkfleet {command}` ends that."
-    return ""
+class Paused(NamedTuple):
+    """Why a host's models are left alone, who saw to that, and the command that ends it."""
+
+    kind: Pause
+    mark: Mark
+    command: str
+
+    @property
+    def warning(self) -> str:
+        who = f"{self.kind} by {self.mark['by']} at {self.mark['at']}"
+        return f"it was {who}, so its models are left as they are. `sparkfleet {self.command}` ends that."
 
 
-def _jobs(releases: list[Doc], verbs: dict[str, str], facts: Doc) -> dict[str, list[str]]:
-    stored, releases = {None, *facts["weights"]}, [each for each in releases if not is_external(each)]
-    starting = [each for each in releases if verbs.get(each["name"]) in ("new", "changed")]
-    jobs = {
-        "prove_link": [each["id"] for each in starting if group_of(each)],
-        "pull": [each["id"] for each in releases if each["image"]["digest"] not in facts["images"]],
-        "rehearse": [each["id"] for each in starting],
-        "weights": [each["id"] for each in releases if {part.get("id") for part in all_weights(each)} - stored],
+def pause(state: HostState) -> Paused | None:
+    if state["stopped"]:
+        return Paused(Pause.STOPPED, state["stopped"], "start")
+    if state["hold"]:
+        return Paused(Pause.HELD, state["hold"], "unhold")
+    return None
+
+
+def _lacks_weights(release: Release, facts: Facts) -> bool:
+    return any("id" in part and part["id"] not in facts["weights"] for part in all_weights(release))
+
+
+def _jobs(releases: list[Release], verbs: dict[str, Verb], facts: Facts) -> dict[str, list[str]]:
+    """List the releases that each staging job is needed for."""
+    managed = [each for each in releases if not is_external(each)]
+    new = [each for each in managed if verbs.get(each["name"]) in BRINGS]
+    needing = {
+        operations.PROVE_LINK.name: filter(group_of, new),
+        operations.PULL.name: (each for each in managed if each["image"]["digest"] not in facts["images"]),
+        operations.REHEARSE.name: new,
+        operations.WEIGHTS.name: (each for each in managed if _lacks_weights(each, facts)),
     }
-    return {name: ids for name, ids in jobs.items() if ids}
+    return {job: ids for job, chosen in needing.items() if (ids := [each["id"] for each in chosen])}
 
 
-def _check(releases: list[Doc], verbs: dict[str, str], facts: Doc, findings: Findings) -> None:
+def _check(releases: list[Release], verbs: dict[str, Verb], facts: Facts, findings: Findings) -> None:
+    """Refuse the releases that could not start on this host."""
     starting = [each for each in releases if verbs.get(each["name"]) in STARTS and not is_external(each)]
     for release in starting:
         about = findings.about(findings.host, release["name"])
-        preflight.check_port(release, facts, about)
+        preflight.check_port(release["name"], release["port"], facts, about)
         preflight.check_gpus(release, facts, about)
-        for path in [path for path in host_paths(release) if path in facts["missing_paths"]]:
-            key = "model is" if path == release["weights"].get("path") else "mounts has"
-            about.error(f"{key} {path}, which is not on the host. Copy it there, or correct the path.")
-    going = [server for name, server in facts["servers"].items() if verbs.get(name) in (*STARTS, "removed")]
-    # In the middle of a switch, the memory in use is the candidate's and tells nothing.
+        preflight.check_paths(release, facts, about)
+    going = [server for model, server in facts["servers"].items() if verbs.get(model) in (*STARTS, Verb.REMOVED)]
+    leaving = [server for server in going if server["health"] != Health.DOWN]
+    # In the middle of a switch, the memory in use is the candidate's. The host checks it again at the start.
     if not facts["state"]["attempt"]:
-        preflight.check_memory(starting, [server for server in going if server["health"] != "down"], facts, findings)
+        preflight.check_memory(starting, leaving, facts, findings)
 
 
-def situation(host: HostPlan, facts: Doc, folder: Path, findings: Findings, fleet: dict[str, Doc]) -> Situation:
+def situation(
+    host: HostPlan, facts: Facts, folder: Path, findings: Findings, fleet: dict[str, HostDescription]
+) -> Situation:
     services = network.services(host, facts)
     return Situation(
         host.settings, facts, host.hardware, findings, "", services, folder, host.is_cache, host.name, fleet
     )
 
 
-def seen(facts: Doc, verbs: dict[str, str]) -> review.Seen:
-    cards = [card["total"] for card in (facts["driver"] or {}).get("cards", [])]
-    return review.Seen(cards, [name for name in facts["servers"] if verbs.get(name) not in ("changed", "removed")])
+def seen(facts: Facts, verbs: dict[str, Verb]) -> review.Seen:
+    """Tell the fit planner a host's cards, and which of its servers keep running."""
+    staying = [model for model in facts["servers"] if verbs.get(model) not in STOPS]
+    return review.Seen([card["total"] for card in preflight.cards(facts)], staying)
 
 
 def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
@@ -144,7 +178,8 @@ def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
     return [name for name in names if name != "agent"] if roles.has_leftovers(facts) else []
 
 
-def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Doc]:
+def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Release]:
+    """Render a host's releases, and have the fit planner judge them."""
     releases, findings = [], here.findings
     for model in host.models.values():
         try:
@@ -155,44 +190,52 @@ def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Doc]:
     return [{**each, "expected_kv_gib": host.models[each["name"]].estimate.get("kv_gib")} for each in releases]
 
 
-def deploy(host: HostPlan, facts: Doc, plan: FleetPlan, scope: str, findings: Findings) -> Doc:
+def newest_cuda(releases: list[Release]) -> str:
+    return max((release["image"]["cuda"] for release in releases), key=version, default="")
+
+
+def deploy(host: HostPlan, facts: Facts, plan: FleetPlan, scope: str, findings: Findings) -> Work:
+    """Decide what a deployment has to do on one host."""
     here, serves = situation(host, facts, plan.folder, findings, network.describe(plan)), scope in SERVING
     releases = _releases(host, here, plan.lock) if serves else []
-    here.cuda = max((release["image"]["cuda"] for release in releases), key=version, default="")
+    here.cuda = newest_cuda(releases)
     if not (names := _roles(host, here, scope)):
         return IDLE
-    work = {**IDLE, "steps": roles.decide(here, names), "releases": releases}
+    work: Work = {**IDLE, "steps": roles.decide(here, names), "releases": releases}
     if "gateway" in names:
         preflight.check_proxy_ports(access_rules.ports(host), facts, findings)
     if work["steps"]:
         container_toolkit.warn_of_reloads(here)
     if not serves:
         return work
-    if why := paused(facts):
-        findings.warn(f"it was {why}")
-        return {**work, "paused": why.split()[0]}
+    if paused := pause(facts["state"]):
+        findings.warn(paused.warning)
+        return {**work, "paused": paused.kind}
     verbs = changes(releases, facts)
     _check(releases, verbs, facts, findings)
     switch = bool(verbs or facts["state"]["attempt"])
     return {**work, "changes": verbs, "jobs": _jobs(releases, verbs, facts), "switch": switch}
 
 
-def roll_back(fleet: dict[str, Doc], findings: Findings) -> dict[str, Doc]:
+def _in_latest_rollout(fleet: dict[str, Facts]) -> list[str]:
+    rollouts = {name: rollout for name, facts in fleet.items() if (rollout := facts["state"]["rollout"])}
+    if not rollouts:
+        return []
+    latest = max(rollouts.values(), key=lambda rollout: rollout["time"])
+    return [name for name, rollout in rollouts.items() if rollout["run"] == latest["run"]]
+
+
+def roll_back(fleet: dict[str, Facts], findings: Findings) -> dict[str, Work]:
     """Undo the latest rollout among these hosts, and leave alone the hosts that it did not change."""
-    rollouts = {name: facts["state"]["rollout"] for name, facts in fleet.items() if facts["state"]["rollout"]}
-    latest: Doc = max(rollouts.values(), key=lambda rollout: float(rollout["time"])) if rollouts else {}
     work = dict.fromkeys(fleet, IDLE)
-    for name in [name for name in rollouts if rollouts[name]["run"] == latest["run"]]:
-        facts = fleet[name]
-        if why := paused(facts):
-            findings.about(name).warn(f"it was {why}")
-        elif facts["previous"]:
-            work[name] = {
-                **IDLE,
-                "releases": facts["previous"],
-                "changes": changes(facts["previous"], facts),
-                "switch": True,
-            }
+    for name in _in_latest_rollout(fleet):
+        facts, previous = fleet[name], fleet[name]["previous"]
+        if paused := pause(facts["state"]):
+            findings.about(name).warn(paused.warning)
+        elif previous:
+            work[name] = {**IDLE, "releases": previous, "changes": changes(previous, facts), "switch": True}
+        else:
+            findings.about(name).warn("it has no earlier release, so it keeps the one that it has.")
     if not any(each["switch"] for each in work.values()):
         findings.error(
             "the latest rollout on these hosts has no earlier release to go back to. Choose hosts with --limit."
@@ -200,8 +243,8 @@ def roll_back(fleet: dict[str, Doc], findings: Findings) -> dict[str, Doc]:
     return work
 
 
-def describe(releases: list[Doc]) -> str:
-    """For --diff."""
+def describe(releases: list[Release]) -> str:
+    """Write releases out line by line, for --diff."""
     lines = []
     for release in sorted(releases, key=lambda release: release["name"]):
         lines.append(f"{release['name']}: release {release['id']}")

@@ -38,5 +38,5 @@
   when: controller_steps.vault_password_file != ""
 
 - name: Show the controller's public key
-  sparkfleet.kit.gate:
+  sparkfleet.kit.turn:
     say: "Give this key access to the repository, and for upgrades write access: {{ controller_account.ssh_public_key }}"

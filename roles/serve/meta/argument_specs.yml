@@ -32,3 +32,6 @@ argument_specs:
       sparkfleet_upgrade_gate:
         type: dict
         description: Benchmark each canary of an upgrade before and after, and undo a slower release.
+      sparkfleet_hooks:
+        type: dict
+        description: Files of your own tasks around each switch, absolute or relative to the fleet folder.

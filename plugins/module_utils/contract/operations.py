@@ -1,0 +1,99 @@
+"""Everything that the controller can ask of a host, with one record each.
+
+A handler is named by its path below `host/`. A test holds its annotations to the record's types, and mypy holds the
+controller to them. The types are not imported at run time, as every call compiles what it imports afresh.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from .access import Changed, PairRequest, ProveReply, ProveRequest, PublishReply, PublishRequest
+    from .calls import (
+        AskRequest,
+        DaemonJsonRequest,
+        HistoryRequest,
+        LeaseRequest,
+        LockReply,
+        LockRequest,
+        Nothing,
+        Poll,
+        PollReply,
+        RenewReply,
+        UnlockRequest,
+    )
+    from .facts import Facts, InspectionRequest
+    from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
+    from .jobs import JobRequest, JobResult, LogsRequest, SwitchRequest, Texts
+    from .legacy import Doc
+    from .link import LinkProofRequest
+    from .state import Survey
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+
+@dataclass(frozen=True)
+class Call(Generic[Request, Reply]):
+    """Short work, which the module sparkfleet.kit.host does at once."""
+
+    name: str
+    handler: str
+    # Whether it can change the host. If so, it is never made under --check.
+    changes: bool
+
+
+@dataclass(frozen=True)
+class Job(Generic[Request, Reply]):
+    """Long work, which sparkfleet-host does under systemd. Hosts may have an older program, so its name must stay."""
+
+    name: str
+    handler: str
+    # What --check is to report. No job runs under it: most need what an earlier one would have done.
+    changes: bool
+    # Whether it writes images or weights, and so waits for any other job that does.
+    stages: bool = False
+    # Whether it can change how the servers are, and so ends with a survey.
+    surveys: bool = False
+
+
+INSPECT: Call[InspectionRequest, Facts] = Call("inspect", "inspection.inspect", changes=False)
+SURVEY: Call[Nothing, Survey] = Call("survey", "calls.survey", changes=False)
+HISTORY: Call[HistoryRequest, Texts] = Call("history", "calls.history", changes=False)
+LOGS: Call[LogsRequest, Texts] = Call("logs", "serving.survey.logs", changes=False)
+ASK: Call[AskRequest, Texts] = Call("ask", "calls.ask", changes=False)
+LOCK: Call[LockRequest, LockReply] = Call("lock", "calls.lock", changes=True)
+RENEW: Call[LeaseRequest, RenewReply] = Call("renew", "calls.renew", changes=True)
+UNLOCK: Call[UnlockRequest, Changed] = Call("unlock", "calls.unlock", changes=True)
+POLL: Call[Poll, PollReply] = Call("job", "calls.poll", changes=True)
+AWAIT_SERVERS: Call[Nothing, Nothing] = Call("await_servers", "calls.await_servers", changes=True)
+DAEMON_JSON: Call[DaemonJsonRequest, Changed] = Call("daemon_json", "calls.daemon_json", changes=True)
+MAKE_IDENTITY: Call[Nothing, Changed] = Call("make_identity", "calls.make_identity", changes=True)
+MAKE_TUNNEL_KEY: Call[Nothing, Changed] = Call("make_tunnel_key", "calls.make_tunnel_key", changes=True)
+END_TUNNELS: Call[Nothing, Changed] = Call("end_tunnels", "calls.end_tunnels", changes=True)
+PUBLISH: Call[PublishRequest, PublishReply] = Call("publish", "access.services.publish", changes=True)
+PROVE: Call[ProveRequest, ProveReply] = Call("prove", "access.services.prove", changes=True)
+
+PULL: Job[FetchRequest, JobResult] = Job("pull", "fetching.images.pull", changes=True, stages=True)
+WEIGHTS: Job[FetchRequest, JobResult] = Job("weights", "fetching.weights.fetch", changes=True, stages=True)
+FILL: Job[FillRequest, JobResult] = Job("fill", "fetching.cache.fill", changes=True, stages=True)
+REHEARSE: Job[RehearseRequest, JobResult] = Job("rehearse", "fetching.images.rehearse", changes=False, stages=True)
+PROVE_GPU: Job[JobRequest, JobResult] = Job("prove_gpu", "fetching.images.prove_gpu", changes=False)
+PROVE_LINK: Job[LinkProofRequest, JobResult] = Job("prove_link", "serving.link.prove", changes=False)
+PAIR: Job[PairRequest, JobResult] = Job("pair", "access.connector.pair", changes=True)
+SWITCH: Job[SwitchRequest, JobResult] = Job("switch", "serving.transaction.switch", changes=True, surveys=True)
+STOP: Job[JobRequest, JobResult] = Job("stop", "serving.upkeep.stop", changes=True, surveys=True)
+START: Job[JobRequest, JobResult] = Job("start", "serving.upkeep.start", changes=True, surveys=True)
+VERIFY: Job[JobRequest, JobResult] = Job("verify", "serving.upkeep.verify", changes=False, surveys=True)
+UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", changes=True, surveys=True)
+PRUNE: Job[PruneRequest, JobResult] = Job("prune", "serving.pruning.prune", changes=True, stages=True)
+CLEAR: Job[JobRequest, JobResult] = Job("clear", "serving.pruning.clear", changes=True, stages=True, surveys=True)
+BENCH: Job[Doc, Doc] = Job("bench", "measuring.benchmark.job", changes=False)
+TUNE: Job[Doc, Doc] = Job("tune", "measuring.tuning.job", changes=True)
+SELFTEST: Job[JobRequest, Doc] = Job("selftest", "measuring.selftest.job", changes=False)
+
+# By name, for where that arrives as text.
+CALLS: dict[str, Call[Any, Any]] = {each.name: each for each in globals().values() if isinstance(each, Call)}
+JOBS: dict[str, Job[Any, Any]] = {each.name: each for each in globals().values() if isinstance(each, Job)}

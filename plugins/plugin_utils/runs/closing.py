@@ -1,0 +1,37 @@
+"""Ends a run: finds what it has left undone, settles an upgrade, and sums it up for the command."""
+
+from ...module_utils.contract.operations import JOBS
+from . import keeper, rollout, upgrade
+from .outcome import Outcome
+from .state import Run
+from .terms import Mode, Phase
+
+
+def settle(run: Run, dry: bool) -> None:
+    """Record the failures that no rescue saw, and write an upgrade's pins."""
+    mode = run.fleet["mode"]
+    # Ansible drops a host whose task cannot connect, and runs no rescue and no later task for it.
+    for host, hook in run.open_hooks.all().items():
+        run.fail(host, f"its hook {hook} did not finish: a task of it lost its connection, or ended the host's play.")
+    for host in run.locked.hosts():
+        run.warn(host, keeper.LEFT_BEHIND)
+    if dry:
+        return
+    if mode in JOBS:
+        for host in rollout.hosts(run, Phase.OPERATE):
+            if host not in run.results:
+                run.fail(host, f"the job {mode} was not run. Use its own playbook, with no plan_mode and no tags.")
+    if mode == Mode.UPGRADE and run.order.get():
+        run.lock_news.put(upgrade.settle(run))
+
+
+def outcome(run: Run) -> Outcome:
+    failures = run.failures.all()
+    messages = run.missed.all() | {host: failure["message"] for host, failure in failures.items()}
+    return Outcome(
+        errors="\n".join(f"error: {host}: {message}" for host, message in messages.items()),
+        final=any(failure["final"] for failure in failures.values()),
+        switched=run.switched.hosts(),
+        off=[host for host in run.fleet["hosts"] if run.is_off(host)],
+        warnings=[f"{host}: {warning}" for host, warnings in run.warnings.all().items() for warning in warnings],
+    )

@@ -1,0 +1,54 @@
+"""What a run tells the command that started it, which Ansible's exit status and output cannot."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from ...module_utils.contract.words import FreeForm
+from ..findings import Findings
+
+if TYPE_CHECKING:
+    from .status import HostStatus
+
+# Names the file to write it to.
+VARIABLE = "SPARKFLEET_OUTCOME_FILE"
+
+
+class StoredFinding(TypedDict):
+    level: str
+    host: str | None
+    model: str | None
+    message: str
+
+
+class Outcome(TypedDict, total=False):
+    # From a run that ended with its plan.
+    findings: list[StoredFinding]
+    bad_input: bool
+    # Why it failed, and whether another try with this inventory would fail too.
+    errors: str
+    final: bool
+    # From status and preview.
+    ok: bool
+    hosts: "dict[str, HostStatus]"
+    # From a run that reached its report. Each warning begins with its host.
+    switched: list[str]
+    off: list[str]
+    warnings: list[str]
+    # From bench, tune and selftest.
+    report: FreeForm | None
+    text: str | None
+
+
+def listed(findings: Findings) -> list[StoredFinding]:
+    return [
+        StoredFinding(level=item.level, host=item.host, model=item.model, message=item.message)
+        for item in findings.items
+    ]
+
+
+def tell(outcome: Outcome) -> None:
+    """Leave the outcome for the sparkfleet command, if that started this run."""
+    if path := os.environ.get(VARIABLE):
+        Path(path).write_text(json.dumps(outcome))
