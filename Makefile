@@ -6,7 +6,7 @@ ifdef SYSTEM
 export LAB_SYSTEM := $(SYSTEM)
 endif
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
-STORIES := bare_fleet day_two install measure pair recovery rollout site
+STORIES := bare_fleet day_two install measure pair recovery rollout site takeover
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
 SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCENARIOS)))
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
@@ -36,6 +36,7 @@ test: lint unit scenarios
 
 test-full:
 	LAB_FULL=1 $(MAKE) test
+	$(VENV)/python -m lab.planted
 
 lint: setup
 	$(VENV)/ruff check .

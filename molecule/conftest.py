@@ -9,6 +9,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "full: slow, and so only in make test-full")
 
 
+def pytest_collection_modifyitems(items):
+    """No test may depend on another. LAB_ORDER=reverse shows one that does."""
+    if os.environ.get("LAB_ORDER") == "reverse":
+        items.reverse()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("full") and not os.environ.get("LAB_FULL"):
         pytest.skip("only in make test-full")
@@ -26,3 +32,9 @@ def lab():
 @pytest.fixture
 def node(lab):
     return lab.hosts[0]
+
+
+@pytest.fixture
+def deployed(lab):
+    """Bring the hosts back to the lab's own inventory, whatever an earlier test has left."""
+    lab.site()

@@ -3,6 +3,8 @@ import pytest
 from lab.common import wait_for
 from lab.user import UNIT
 
+pytestmark = pytest.mark.usefixtures("deployed")
+
 # Feeds falling readings, and prints whether the engine outlived those above the floor, and how long the one below.
 FALL = """
 import os, subprocess, time
@@ -35,7 +37,6 @@ def test_the_guard_runs_and_sshd_is_protected(node):
 
 
 def test_it_stops_a_real_server_within_a_second_and_the_next_run_says_why(lab, node):
-    lab.site()
     node.write("/root/fall.py", FALL)
     survived, seconds = node.sh("python3 /root/fall.py").split()
     print(f"the guard took {float(seconds):.2f} s")

@@ -27,6 +27,7 @@ def pair(lab):
             }
         }
     )
+    lab.site()
     return lab
 
 
@@ -43,7 +44,6 @@ def running(lab):
 
 
 def test_it_answers_and_its_ranks_talk_over_the_link_alone(pair):
-    pair.site()
     leader, worker = pair.hosts
     assert completes(leader)
     assert "--tensor-parallel-size 2" in " ".join(leader.container()["Args"])

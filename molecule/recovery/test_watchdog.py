@@ -1,17 +1,23 @@
 import time
 
+import pytest
+
 from lab.common import wait_for
 from lab.user import UNIT
 
 QUICK = {"interval_seconds": 0.5, "stall_seconds": 2, "restarts": 2}
 
 
-def test_a_frozen_engine_is_replaced(lab, node):
+@pytest.fixture(autouse=True)
+def _quick_watchdog(lab, node):
     lab.site()
     lab.override(watchdog=QUICK)
     assert "checked" in lab.site()
     node.sh(f"systemctl restart {UNIT}")  # rather than wait out the old interval
     wait_for("an answer", node.answer)
+
+
+def test_a_frozen_engine_is_replaced(lab, node):
     frozen = node.container()["Id"]
     node.sh("pkill -STOP -x llama-server")
     wait_for("a new container", lambda: node.succeeds(f"docker ps -q --no-trunc | grep -v {frozen}"))

@@ -3,6 +3,15 @@ import pytest
 from lab import fleet
 from lab.common import wait_for
 
+pytestmark = pytest.mark.usefixtures("deployed")
+
+
+@pytest.fixture
+def quarantined(lab):
+    """Set a release that lab-01 has quarantined, now or in an earlier test."""
+    lab.break_template()
+    assert "is quarantined" in lab.site(ok=False)
+
 
 def test_a_removed_flag_never_stops_the_old_server(lab):
     before = lab.containers()
@@ -14,6 +23,7 @@ def test_a_removed_flag_never_stops_the_old_server(lab):
 def test_a_release_that_starts_and_fails_is_undone_on_the_canary_with_no_network(lab, node):
     before, good = lab.containers(), node.state()["last_good"]
     lab.break_template()
+    lab.override(chat_template="deaf.jinja", args={"seed": 1})  # a release that no other test has tried
     with lab.registry_and_hub_off():
         text = lab.site(ok=False)
     assert "wrong answer: expected 'Paris'" in text
@@ -25,15 +35,13 @@ def test_a_release_that_starts_and_fails_is_undone_on_the_canary_with_no_network
 
 
 @pytest.mark.parametrize("options", [(), ("--limit", "lab-03")])
-def test_a_quarantined_release_causes_no_second_outage_there_or_on_like_hosts(lab, options):
+def test_a_quarantined_release_causes_no_second_outage_there_or_on_like_hosts(lab, quarantined, options):
     before = lab.containers()
-    lab.break_template()
     assert "is quarantined: on lab-01" in lab.site(*options, ok=False)
     assert lab.containers() == before
 
 
-def test_a_quarantined_release_is_tried_again_on_request(lab):
-    lab.break_template()
+def test_a_quarantined_release_is_tried_again_on_request(lab, quarantined):
     assert "wrong answer" in lab.site("-e", "sparkfleet_retry=true", ok=False)
 
 
@@ -51,6 +59,8 @@ def test_a_good_release_goes_canary_first_and_a_second_rollout_is_told_who_holds
 
 
 def test_rollback_needs_no_registry_and_no_hub(lab):
+    lab.override(args={"ctx-size": 1536})
+    lab.site()
     with lab.registry_and_hub_off():
         assert lab.cli("rollback").count("rolled back") == 4
     for host in lab.hosts:

@@ -1,7 +1,11 @@
 import re
 
+import pytest
+
 from lab.common import REGISTRY, STATE, wait_for
 from lab.user import PROGRAMS, UNIT, execute
+
+pytestmark = pytest.mark.usefixtures("deployed")
 
 
 def test_a_second_run_keeps_the_containers_and_its_curl_line_works(lab, node):
@@ -35,7 +39,6 @@ def test_changing_one_hosts_argument_restarts_that_server_alone(lab):
 
 
 def test_changing_a_check_restarts_nothing(lab):
-    lab.site()
     before = lab.containers()
     lab.override(checks={"tokyo": {"prompt": "What is the capital of Japan?", "expect": "tokyo"}})
     assert lab.site().count("6 passed") == 2
@@ -76,7 +79,6 @@ def test_someone_elses_server_on_the_port_is_named_and_left_alone(lab, node):
 
 def test_a_failed_first_deployment_explains_itself_and_leaves_nothing_looping(lab, node):
     broken = {**lab.entry, "port": 8001, "args": {"fake-fault": "no-start"}}
-    lab.site()
     lab.set("lab-01", models={"smol": lab.entry, "second": broken})
     text = lab.site(ok=False)
     assert "Log: ValueError: No available memory for the cache blocks." in text
@@ -97,6 +99,17 @@ def test_a_model_that_dies_while_the_next_one_starts_undoes_both(lab, node):
     lab.set("lab-01", models={"smol": {**lab.entry, "args": {"fake-life-seconds": 3}}, "second": second})
     assert "smol: the engine exited with status 0" in lab.site(ok=False)
     assert node.state()["last_good"] == before
+
+
+def test_a_new_model_whose_start_kills_an_unchanged_one_is_undone(lab, node):
+    before = node.state()["last_good"]
+    lab.set("lab-01", models={"smol": lab.entry, "big": {**lab.entry, "port": 8001, "args": {"fake-start-seconds": 3}}})
+    run = lab.start_site()
+    wait_for("its start", lambda: node.succeeds("docker inspect sparkfleet-big"))
+    node.sh("docker kill sparkfleet-smol")
+    assert "big: smol, which was serving on the same host, ended" in run.communicate()[0]
+    assert node.state()["last_good"] == before
+    assert "Paris" in node.answer()
 
 
 def test_vaulted_secrets_reach_the_engine_and_show_nowhere(lab, node):

@@ -1,0 +1,9 @@
+---
+ansible:
+  env:
+    LAB_ENGINE: llamacpp
+    LAB_DEFAULT_SYSTEM: current
+    LAB_MACHINES: cpu cpu gateway
+    LAB_VARIABLES: "{sparkfleet_gateway_keys: {ann: sk-labOnlyKeyOfAnn0123456789}}"
+scenario:
+  test_sequence: [create, verify, destroy]
