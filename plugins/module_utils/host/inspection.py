@@ -18,7 +18,14 @@ from .probing import daemon_json, docker, driver, gpus, machine, memory, network
 from .serving import link, server, survey
 from .serving.linux import LOCAL
 
-_MEMORY_LINES = ("MemTotal", "MemAvailable", "CmaTotal", "CmaFree")
+
+def _memory() -> dict[str, int]:
+    wanted = ("MemTotal", "MemAvailable", "CmaTotal", "CmaFree")
+    return {key: value for key, value in memory.meminfo().items() if key in wanted}
+
+
+def _weights(data: Path) -> list[str]:
+    return [folder.name for folder in data.glob("weights/*") if weights.intact(folder)]
 
 
 def _overriding_units() -> list[str]:
@@ -65,7 +72,7 @@ def inspect(request: InspectionRequest) -> Facts:
         "driver": driver.facts(operating_system["kernel"], unread) if pci else None,
         "docker": docker.facts(bool(pci), slugs),
         "daemon_json": daemon_json.compare(request["daemon_json"]),
-        "memory": {key: value for key, value in memory.meminfo().items() if key in _MEMORY_LINES},
+        "memory": _memory(),
         "largest": processes.largest(3),
         "free": system.free_bytes(data),
         "ssh_keys": machine.ssh_host_keys(),
@@ -79,6 +86,6 @@ def inspect(request: InspectionRequest) -> Facts:
         "activity": _activity(deployed) if request.get("activity") else {},
         "overriding": _overriding_units(),
         "images": containers.staged_digests(),
-        "weights": [folder.name for folder in data.glob("weights/*") if weights.intact(folder)],
+        "weights": _weights(data),
         "unread": unread,
     }
