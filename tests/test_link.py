@@ -74,6 +74,17 @@ def test_neither_a_link_local_address_nor_the_links_former_one_is_the_owners():
     assert decide(ports({ONE: "169.254.3.4/16"}, ELSEWHERE))[1].items == []
 
 
+def test_the_link_follows_a_cable_that_is_moved_to_the_other_port():
+    moved = {name: each | {"has_cable": not name.endswith("np1")} for name, each in ports(added=OURS).items()}
+    config, findings = decide(moved, {"host": "b", "addresses": OURS, "mtu": 9000})
+    assert (list(config["addresses"]), findings.items) == (["enp1s0f0np0", "enP2p1s0f0np0"], [])
+
+
+def test_a_link_that_is_half_way_up_keeps_both_ports():
+    running = {"host": "b", "addresses": OURS, "mtu": 9000}
+    assert decide(ports(added={ONE: OURS[ONE]}), running)[0] == running
+
+
 class Cable:
     """The service on loopback, with the programs that it runs written down and not run."""
 

@@ -23,6 +23,11 @@ def _bare(address: str) -> str:
     return address.partition("/")[0]
 
 
+def _owners_addresses(port: Interface) -> list[str]:
+    """Return the addresses that someone else gave a port. A link-local one comes by itself, and does not count."""
+    return [at for at in port["addresses"] if at != port["added"] and not ipaddress.ip_interface(at).is_link_local]
+
+
 def _is_management(host: Situation, name: str) -> bool:
     present = host.facts["interfaces"]
     reached_at = [host.own["address"], host.own["ssh_address"]]
@@ -31,12 +36,23 @@ def _is_management(host: Situation, name: str) -> bool:
     return present[name]["default_route"] or is_only or is_reached
 
 
-def _found(present: dict[str, Interface], addresses: list[str]) -> list[str]:
+def _found(host: Situation, addresses: list[str]) -> list[str]:
     """Return the interfaces that have the addresses already, or else those with RDMA and a cable."""
-    holders = [name for address in addresses for name, each in present.items() if address in each["addresses"]]
+    present, running = host.facts["interfaces"], host.facts["link"]
+    # The service may not have added them all yet.
+    given = running["addresses"] if running else {}
+    holders = [
+        name
+        for address in addresses
+        for name, each in present.items()
+        if address in (*each["addresses"], given.get(name))
+    ]
     cabled = [name for name, each in present.items() if each["rdma"] and each["has_cable"]]
+    has_moved = cabled and not any(present[name]["has_cable"] for name in holders)
+    if holders and not has_moved:
+        return holders
     # In an order that all hosts share. A port's two halves are enp1s0f1np1 and enP2p1s0f1np1.
-    return holders or sorted(cabled, key=lambda name: (name[-3:], len(name), name))
+    return sorted(cabled, key=lambda name: (name[-3:], len(name), name))
 
 
 def _problem(host: Situation, name: str, chosen: dict[str, str]) -> str:
@@ -47,14 +63,9 @@ def _problem(host: Situation, name: str, chosen: dict[str, str]) -> str:
     if _is_management(host, name):
         return f"{name} is how this host is reached, and sparkfleet leaves that alone. Set sparkfleet_link.interfaces."
     for other in [other for other in present if other not in chosen]:
-        if any(ipaddress.ip_interface(at).network.overlaps(network) for at in present[other]["addresses"]):
+        if any(ipaddress.ip_interface(at).network.overlaps(network) for at in _owners_addresses(present[other])):
             return f"the link's {network} is in use on {other}. Set sparkfleet_link.addresses to another subnet."
     return ""
-
-
-def _owners_addresses(port: Interface) -> list[str]:
-    """Return the addresses that someone else gave a port. A link-local one comes by itself, and does not count."""
-    return [at for at in port["addresses"] if at != port["added"] and not ipaddress.ip_interface(at).is_link_local]
 
 
 def _check_owners_addresses(host: Situation, chosen: dict[str, str], is_asked_for: bool) -> None:
@@ -99,7 +110,7 @@ def _adopt(host: Situation, config: LinkConfig, is_mtu_given: bool) -> None:
 
 def _config(host: Situation, addresses: list[str]) -> LinkConfig:
     settings = host.settings.link or Link()
-    chosen = dict(zip(settings.interfaces or _found(host.facts["interfaces"], addresses), addresses, strict=False))
+    chosen = dict(zip(settings.interfaces or _found(host, addresses), addresses, strict=False))
     config = LinkConfig(host=host.name, addresses=chosen, mtu=settings.mtu)
     problems = [problem for name in chosen if (problem := _problem(host, name, chosen))]
     if not chosen:

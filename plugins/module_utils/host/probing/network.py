@@ -38,8 +38,10 @@ def interfaces() -> dict[str, Interface]:
     routes = _ip("-4", "route", "show", "default")
     if Path("/proc/net/if_inet6").exists():
         routes += _ip("-6", "route", "show", "default")
+    listed = _ip("address", "show")
+    # Read second, because the service notes an address before it adds it.
     found, ours = {}, added()
-    for each in _ip("address", "show"):
+    for each in listed:
         name = each["ifname"]
         if not name.startswith(("lo", "docker", "veth", "br-")):
             found[name] = Interface(

@@ -88,9 +88,10 @@ def _configure(config: LinkConfig) -> None:
             if shutil.which("nmcli"):
                 # Or its search for a DHCP server would keep clearing the address.
                 _try("nmcli", "device", "set", name, "managed", "no")
-            system.run("ip", "address", "replace", address, "dev", name)
+            # Noted first, or an inspection in between would take it for the owner's.
             added[name] = address
             system.save(network.ADDED, added)
+            system.run("ip", "address", "replace", address, "dev", name)
         system.run("ip", "link", "set", name, "mtu", str(config["mtu"]), "up")
 
 
