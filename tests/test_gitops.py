@@ -4,10 +4,12 @@ import json
 import shutil
 
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.gitops import loop
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import status, work
 
 from lab.common import run
+from lab.standins import hub
 from tests.support import QWEN, ROOT, facts, rendered
 
 GOOD = (0, {"switched": ["a"], "off": []})
@@ -107,6 +109,52 @@ def test_a_pgp_signature_counts_only_from_a_listed_key(tmp_path, monkeypatch):
             assert fleet.look(GOOD)[1] == events
     finally:
         run("gpgconf", "--kill", "gpg-agent")
+
+
+@pytest.mark.skipif(not shutil.which("gpg"), reason="needs gpg")
+def test_pgp_keys_that_cannot_be_read_are_named_as_the_cause(tmp_path):
+    fleet = Fleet(tmp_path, signed=True)
+    (tmp_path / "signers.asc").write_text("-----BEGIN PGP PUBLIC KEY BLOCK-----\ncut off")
+    fleet.push()
+    assert fleet.look() == ([], ["refused"])
+    assert "The PGP keys there could not be read: gpg:" in fleet.state["unsent"][0]["text"]
+
+
+def test_an_unattended_runs_warnings_reach_the_webhook_also_after_it_was_down(tmp_path, serve, capsys):
+    fleet = Fleet(tmp_path)
+    fleet.push()
+    (tmp_path / "webhook").write_text("http://127.0.0.1:1/secret")
+    warned = {**GOOD[1], "warnings": ["a: the arguments were not checked"]}
+    assert loop.Controller(tmp_path, lambda *_, **__: (0, warned)).act(upgrade=False)
+    assert "the webhook failed (Connection refused); it is kept" in capsys.readouterr().out
+    (tmp_path / "webhook").write_text(serve(hub.Hub(("127.0.0.1", 0), tmp_path, tmp_path)))
+    assert loop.Controller(tmp_path, lambda *_, **__: seen(a={})).act(upgrade=False)
+    posted = json.loads((tmp_path / "webhook.log").read_text())
+    assert posted["event"] == "deployed"
+    assert posted["text"].endswith("Change (changed a)\nwarning: a: the arguments were not checked")
+    assert json.loads((tmp_path / "state.json").read_text())["unsent"] == []
+
+
+def test_an_error_that_comes_back_is_told_again(tmp_path, capsys):
+    Fleet(tmp_path)  # with no commit to fetch
+    for upgrade in (True, True, False, True):
+        assert loop.Controller(tmp_path, None).act(upgrade) != upgrade
+    assert capsys.readouterr().out.count("sparkfleet: error: git failed") == 2
+
+
+@pytest.mark.parametrize(("text", "message"), [("{", "is damaged"), ("[]", "is damaged"), ('{"format": 2}', "Upgrade")])
+def test_a_state_that_cannot_be_read_is_explained(tmp_path, text, message):
+    Fleet(tmp_path)
+    (tmp_path / "state.json").write_text(text)
+    with pytest.raises(BadInput, match=message):
+        loop.Controller(tmp_path, None)
+
+
+def test_a_stored_state_is_saved_as_it_was_read(tmp_path):
+    Fleet(tmp_path)
+    shutil.copy(stored := ROOT / "tests/formats/controller-state.json", tmp_path / "state.json")
+    loop.Controller(tmp_path, None).save()
+    assert json.loads((tmp_path / "state.json").read_text()) == json.loads(stored.read_text())
 
 
 def test_a_stored_state_opens(tmp_path):

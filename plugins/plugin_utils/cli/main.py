@@ -48,7 +48,7 @@ def _add_fleet_commands(commands: Any) -> None:
         "gitops", help="one look at the repository and the fleet (for the controller's timers)"
     )
     gitops.add_argument("--upgrade", action="store_true", help="try the newest images, and push the lock if they pass")
-    gitops.set_defaults(run=_in("..gitops.loop", "main"))
+    gitops.set_defaults(run=_in(".gitops", "main"))
 
 
 def _add_model_commands(commands: Any) -> None:

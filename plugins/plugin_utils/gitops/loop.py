@@ -1,192 +1,231 @@
-"""sparkfleet gitops: one look at the repository and the fleet. See docs/gitops.md."""
+"""Decides what the controller does at one look at the repository and the fleet. See docs/gitops.md."""
 
-import argparse
-import fcntl
-import http.client
-import json
-import os
 import socket
 import subprocess
 import time
-import urllib.request
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypedDict, Unpack
 
-from ...module_utils.contract.errors import HostError
-from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.units import now
-from ...module_utils.host.base import records, system
-from ..cli import playbooks
 from ..findings import BadInput
 from ..runs import status
+from ..runs.outcome import Outcome
+from ..runs.status import HostStatus, Presence
 from ..tables import printable
-from . import places
-from .repository import Repository
+from . import places, stored, webhook
+from .repository import GitError, Repository
+from .stored import ControllerState, Event, Message, OnDrift, Topic, Verdict
 
 LONGEST_PAUSE, MOST_UNSENT = 3600, 50
-# `outcome` is that of `commit`: pending, good, bad or refused. `said` is the last text on each subject.
-FRESH: Doc = {"commit": "", "outcome": "", "trusted": "", "good": "", "failures": 0, "retry_at": 0}
-FRESH |= {"off": [], "said": {}, "unsent": []}
-Launch = Callable[..., tuple[int, Doc]]
+# Discord refuses more than 2,000 characters.
+_SHORT_TEXT = 1900
+# The command's exit status for a wrong inventory.
+_BAD_INPUT = 2
+
+
+class RunOptions(TypedDict, total=False):
+    """How a run differs from the plain command's."""
+
+    plan_locked: bool
+    limit: str
+    skip_tags: str | None
+    # Where its standard output goes.
+    output: int
+
+
+class Launch(Protocol):
+    def __call__(
+        self, playbook: str, folder: Path, inventory: str, /, **options: Unpack[RunOptions]
+    ) -> tuple[int, Outcome]:
+        """Run a playbook in the clone. Return the command's exit status, and what the run said of itself."""
+
+
+def _errors(outcome: Outcome) -> str:
+    return outcome.get("errors") or "see journalctl -t sparkfleet-gitops"
+
+
+def _with_warnings(text: str, outcome: Outcome) -> str:
+    """Add a run's warnings to its event, since nobody reads an unattended run's report."""
+    return "\n".join([text, *(f"warning: {each}" for each in outcome.get("warnings", []))])
+
+
+def _what_changed(outcome: Outcome) -> str:
+    verbs = {"changed": outcome.get("switched"), "skipped": outcome.get("off")}
+    return "; ".join(f"{verb} {', '.join(hosts)}" for verb, hosts in verbs.items() if hosts) or "no server changed"
+
+
+def _drift(hosts: dict[str, HostStatus], may_publish: bool) -> dict[str, list[str]]:
+    """Return the differences of each host that has any."""
+    found = {}
+    for name, host in hosts.items():
+        if differences := [each for each in status.drift(host) if may_publish or each != status.UNPUBLISHED]:
+            found[name] = differences
+    return found
+
+
+def _complaints(hosts: dict[str, HostStatus], drift: dict[str, list[str]]) -> str:
+    lines = [f"{name}: {each}" for name, differences in drift.items() for each in differences]
+    lines += [f"{name}: {host['why']}" for name, host in hosts.items() if host["state"] == Presence.LOST]
+    return "\n".join(lines)
 
 
 class Controller:
     def __init__(self, home: Path, launch: Launch) -> None:
         self.home, self.launch = home, launch
-        self.settings = records.load(home / places.SETTINGS.name)
-        self.state = json.loads(json.dumps(FRESH)) | records.load(home / "state.json")
-        self.repository = Repository(home, *(self.settings[key] for key in ("repository", "branch", "signed")))
+        self.settings, self.state = stored.load_settings(home), stored.load_state(home)
+        self.repository = Repository(
+            home, self.settings["repository"], self.settings["branch"], self.settings["signed"]
+        )
 
-    def save(self, **changes: Any) -> None:
-        self.state |= changes
-        system.save(self.home / "state.json", {**self.state, "format": records.FORMAT})
+    def save(self, **changes: Unpack[ControllerState]) -> None:
+        self.state.update(changes)
+        stored.save_state(self.home, self.state)
 
-    def tell(self, event: str, detail: str, commit: str = "", subject: str = "") -> None:
-        """On a `subject`, the same thing is said only once in a row."""
+    def tell(self, event: Event, detail: str, commit: str = "", topic: Topic | None = None) -> None:
+        """Log an event, and keep it for the webhook. On a `topic`, the same thing is told only once in a row."""
+        if topic:
+            if self.state["said"].get(topic) == detail:
+                return
+            self.state["said"][topic] = detail
         commit = commit or self.state["commit"]
-        if subject and self.state["said"].get(subject) == detail:
-            return
-        print(text := printable(f"sparkfleet: {event}{f' at {commit[:7]}' if commit else ''}: {detail}"))
-        message = {"event": event, "commit": commit, "controller": socket.gethostname(), "at": now()}
-        # Slack reads text, and Discord a shorter content.
-        unsent = [*self.state["unsent"], {**message, "text": text, "content": text[:1900]}][-MOST_UNSENT:]
-        self.save(unsent=unsent, said=self.state["said"] | ({subject: detail} if subject else {}))
+        where = f" at {commit[:7]}" if commit else ""
+        text = printable(f"sparkfleet: {event}{where}: {detail}")
+        print(text)
+        message = Message(
+            event=event, commit=commit, controller=socket.gethostname(), at=now(), text=text, content=text[:_SHORT_TEXT]
+        )
+        self.save(unsent=[*self.state["unsent"], message][-MOST_UNSENT:])
 
-    def forget(self, *subjects: str) -> None:
-        self.save(said={key: text for key, text in self.state["said"].items() if key not in subjects})
+    def forget(self, *topics: Topic) -> None:
+        """End these troubles, so that they are told if they come back."""
+        self.save(said={topic: text for topic, text in self.state["said"].items() if topic not in topics})
 
     def send(self) -> None:
-        url = system.read(self.home / places.WEBHOOK.name)
+        """Post the events that are kept, in order, up to the first that fails."""
+        url = stored.read_optional(self.home / places.WEBHOOK.name)
         while url and self.state["unsent"]:
-            headers = {"Content-Type": "application/json", "User-Agent": "sparkfleet"}
-            request = urllib.request.Request(url, json.dumps(self.state["unsent"][0]).encode(), headers)
-            try:
-                urllib.request.urlopen(request, timeout=15).close()
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                # Without the error's text, which can hold the URL.
-                return print(
-                    f"sparkfleet: the webhook failed ({getattr(error, 'code', type(error).__name__)}); it is kept"
-                )
+            if why := webhook.post(url, self.state["unsent"][0]):
+                print(f"sparkfleet: the webhook failed ({why}); it is kept")
+                return
             self.save(unsent=self.state["unsent"][1:])
         self.save(unsent=[])
 
-    def run(self, playbook: str, commit: str, **changes: Any) -> tuple[int, Doc]:
+    def run(self, playbook: str, commit: str, **options: Unpack[RunOptions]) -> tuple[int, Outcome]:
         self.repository.check_out(commit)
         try:
-            code, outcome = self.launch(playbook, self.repository.folder, self.settings["inventory"], **changes)
+            return self.launch(playbook, self.repository.folder, self.settings["inventory"], **options)
         except BadInput as error:
-            code, outcome = 2, {"errors": f"error: {error}"}
-        return code, {**outcome, "errors": outcome.get("errors") or "see journalctl -t sparkfleet-gitops"}
+            return _BAD_INPUT, Outcome(errors=f"error: {error}")
+
+    @property
+    def may_try(self) -> bool:
+        return time.time() >= self.state["retry_at"]
 
     def back_off(self) -> None:
-        pause = min(self.settings["interval_seconds"] * 2 ** min(self.state["failures"] + 1, 12), LONGEST_PAUSE)
-        self.save(failures=self.state["failures"] + 1, retry_at=time.time() + pause)
+        """Double the pause before the next try."""
+        failures = self.state["failures"] + 1
+        pause = min(self.settings["interval_seconds"] * 2 ** min(failures, 12), LONGEST_PAUSE)
+        self.save(failures=failures, retry_at=time.time() + pause)
 
     def roll_out(self, commit: str) -> None:
+        """Deploy a new commit, and record whether it is worth another try."""
         if why := self.repository.refusal(commit, self.state["trusted"]):
-            self.save(outcome="refused")
-            return self.tell("refused", why)
+            self.save(outcome=Verdict.REFUSED)
+            self.tell(Event.REFUSED, why)
+            return
         self.save(trusted=commit)
         code, outcome = self.run("deploy", commit, plan_locked=True)
         if code == 0:
-            self.save(outcome="good", good=commit, failures=0, retry_at=0, off=outcome["off"])
-            hosts = [
-                f"{verb} {', '.join(outcome[key])}"
-                for key, verb in (("switched", "changed"), ("off", "skipped"))
-                if outcome[key]
-            ]
-            self.tell("deployed", f"{self.repository.subject(commit)} ({'; '.join(hosts) or 'no server changed'})")
-        elif code == 2 or outcome.get("final"):
-            self.save(outcome="bad", failures=0, retry_at=0)
-            self.tell("failed", f"this commit will not be tried again.\n{outcome['errors']}")
+            self.save(outcome=Verdict.GOOD, good=commit, failures=0, retry_at=0, off=outcome.get("off", []))
+            summary = f"{self.repository.subject(commit)} ({_what_changed(outcome)})"
+            self.tell(Event.DEPLOYED, _with_warnings(summary, outcome))
+        elif code == _BAD_INPUT or outcome.get("final"):
+            self.save(outcome=Verdict.BAD, failures=0, retry_at=0)
+            self.tell(Event.FAILED, f"this commit will not be tried again.\n{_errors(outcome)}")
         else:
             self.back_off()
-            self.tell("retrying", f"this commit will be tried again.\n{outcome['errors']}", subject="rollout")
+            self.tell(Event.RETRYING, f"this commit will be tried again.\n{_errors(outcome)}", topic=Topic.ROLLOUT)
 
-    def keep_up(self, good: str) -> None:
-        """Hold the fleet to the last good commit. A later one may have revoked a key, so then nothing is published."""
-        is_latest = good == self.state["trusted"]
-        outcome = self.run("status", good, output=subprocess.DEVNULL)[1]
+    @property
+    def may_publish(self) -> bool:
+        """Whether the last good commit is the latest that was read. A later one may have revoked a key."""
+        return self.state["good"] == self.state["trusted"]
+
+    def keep_up(self) -> None:
+        """Compare the fleet with the last good commit, tell of any drift, and repair what is due."""
+        outcome = self.run("status", self.state["good"], output=subprocess.DEVNULL)[1]
         hosts = outcome.get("hosts", {})
-        found = {
-            name: [each for each in status.drift(host) if is_latest or each != status.UNPUBLISHED]
-            for name, host in hosts.items()
-        }
-        lines = [f"{name}: {each}" for name in found for each in found[name]]
-        lines += [f"{name}: {host['why']}" for name, host in hosts.items() if host["state"] == "lost"]
-        up = [name for name, host in hosts.items() if host["state"] == "up"]
-        self.save(off=[name for name in self.state["off"] if name not in up or found[name]])
-        if hosts and not lines:
+        drift = _drift(hosts, self.may_publish)
+        up = {name: host for name, host in hosts.items() if host["state"] == Presence.UP}
+        self.save(off=[name for name in self.state["off"] if name not in up or name in drift])
+        complaints = _complaints(hosts, drift)
+        if hosts and not complaints:
             self.save(failures=0, retry_at=0)
-            return self.forget("drift", "repair")
-        self.tell("drift", "\n".join(lines) or outcome["errors"], good, subject="drift")
-        repairs = self.settings["drift"] == "repair"
-        due = [name for name in up if found[name] and (repairs or name in self.state["off"])]
-        if due and time.time() >= self.state["retry_at"]:
-            self.send()
-            # Also after a success, or a fault that keeps returning would defeat the restart budget.
-            self.back_off()
-            limit = [name for name in up if repairs or name in due or hosts[name]["is_shared"]]
-            code, outcome = self.run(
-                "deploy", good, plan_locked=True, limit=",".join(limit), skip_tags=None if is_latest else "publish"
-            )
-            if code:
-                return self.tell("unrepaired", outcome["errors"], good, subject="repair")
-            self.tell("repaired", ", ".join(due), good)
-            self.forget("drift", "repair")
+            self.forget(Topic.DRIFT, Topic.REPAIR)
+            return
+        self.tell(Event.DRIFT, complaints or _errors(outcome), self.state["good"], Topic.DRIFT)
+        if self.may_try:
+            self.repair(up, drift)
+
+    def repair(self, up: dict[str, HostStatus], drift: dict[str, list[str]]) -> None:
+        """Deploy the last good commit again. Where drift is only reported, only hosts that were off catch up."""
+        good, repairs_all = self.state["good"], self.settings["drift"] == OnDrift.REPAIR
+        chosen = list(up) if repairs_all else self.state["off"]
+        due = [name for name in up if name in drift and name in chosen]
+        if not due:
+            return
+        self.send()
+        # Also after a success, or a fault that keeps returning would defeat the restart budget.
+        self.back_off()
+        limit = [name for name, host in up.items() if repairs_all or name in due or host["is_shared"]]
+        skipped = None if self.may_publish else "publish"
+        code, outcome = self.run("deploy", good, plan_locked=True, limit=",".join(limit), skip_tags=skipped)
+        if code:
+            self.tell(Event.UNREPAIRED, _errors(outcome), good, Topic.REPAIR)
+            return
+        self.tell(Event.REPAIRED, _with_warnings(", ".join(due), outcome), good)
+        self.forget(Topic.DRIFT, Topic.REPAIR)
 
     def look(self) -> None:
+        """Deploy the newest commit if it is new, and else watch the fleet."""
         try:
             head = self.repository.fetch()
-            self.forget("git")
-        except HostError as error:
-            self.tell("unreachable", f"cannot fetch the repository. {error}", subject="git")
+            self.forget(Topic.GIT)
+        except GitError as error:
+            self.tell(Event.UNREACHABLE, f"cannot fetch the repository. {error}", topic=Topic.GIT)
             head = self.state["commit"]
         if head != self.state["commit"]:
-            self.save(commit=head, outcome="pending", failures=0, retry_at=0)
-            self.forget("rollout", "drift", "repair")
-        if self.state["outcome"] == "pending":
-            if time.time() >= self.state["retry_at"]:
+            self.save(commit=head, outcome=Verdict.PENDING, failures=0, retry_at=0)
+            self.forget(Topic.ROLLOUT, Topic.DRIFT, Topic.REPAIR)
+        if self.state["outcome"] == Verdict.PENDING:
+            if self.may_try:
                 self.roll_out(head)
         elif self.state["good"]:
-            self.keep_up(self.state["good"])
+            self.keep_up()
 
     def upgrade(self) -> None:
+        """Try the newest images, and push the lock file if the canaries pass."""
         commit = self.state["good"]
         if self.repository.fetch() != commit:
-            return self.tell("not upgraded", "the newest commit has not been deployed.")
+            self.tell(Event.NOT_UPGRADED, "the newest commit has not been deployed.")
+            return
         code, outcome = self.run("upgrade", commit)
         if pushed := self.repository.push_changes("Upgrade the images\n\nThe canaries passed their checks on them."):
-            self.tell("upgraded", "the canaries passed, and the lock is pushed.", pushed)
+            self.tell(Event.UPGRADED, _with_warnings("the canaries passed, and the lock is pushed.", outcome), pushed)
         if code:
-            self.tell("upgrade failed" if pushed else "not upgraded", outcome["errors"])
+            self.tell(Event.UPGRADE_FAILED if pushed else Event.NOT_UPGRADED, _errors(outcome))
 
-
-def _launch(playbook: str, folder: Path, inventory: str, output: int | None = None, **changes: Any) -> tuple[int, Doc]:
-    parser = argparse.ArgumentParser()
-    playbooks.add_host_options(parser)
-    login = json.dumps({"ansible_user": places.USER, "ansible_ssh_private_key_file": str(places.KEY)})
-    os.chdir(folder)
-    return playbooks.launch(playbook, parser.parse_args(["-i", inventory, "-e", login]), output, **changes)
-
-
-def main(options: argparse.Namespace) -> int:
-    if not os.access(places.SETTINGS, os.R_OK) or Path.home() != places.HOME:
-        raise BadInput("this is for the controller's timers. There, run `sudo systemctl start sparkfleet-gitops`.")
-    fcntl.flock(os.open(places.HOME, os.O_RDONLY), fcntl.LOCK_EX)
-    try:
-        controller = Controller(places.HOME, _launch)
-    except HostError as error:
-        raise BadInput(str(error)) from None
-    os.environ.update(controller.settings["environment"], ANSIBLE_PIPELINING="true", ANSIBLE_FORKS="50")
-    if places.VAULT_PASSWORD.exists():
-        os.environ["ANSIBLE_VAULT_PASSWORD_FILE"] = str(places.VAULT_PASSWORD)
-    try:
-        controller.upgrade() if options.upgrade else controller.look()
-    except HostError as error:
-        controller.tell("error", str(error), subject="error")
-        return 1
-    finally:
-        controller.send()
-    return 0
+    def act(self, upgrade: bool) -> bool:
+        """Do one timer's work, and post its events. Return whether it could be done."""
+        try:
+            if upgrade:
+                self.upgrade()
+            else:
+                self.look()
+            self.forget(Topic.ERROR)
+        except (GitError, BadInput) as error:
+            self.tell(Event.ERROR, str(error), topic=Topic.ERROR)
+            return False
+        finally:
+            self.send()
+        return True

@@ -2,12 +2,48 @@
 
 import os
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from ...module_utils.contract.errors import HostError
-from ...module_utils.host.base import system
 from . import places
+from .stored import read_optional
+
+TIMEOUT = 300
+
+
+class GitError(Exception):
+    """Git failed, or a program that it needs."""
+
+
+class _Ended(NamedTuple):
+    status: int
+    output: str
+
+    @property
+    def last_words(self) -> str:
+        return " ".join(self.output.split())[-400:]
+
+
+def _attempt(*argv: str, given: str = "", **environment: str) -> _Ended:
+    """Run a program. One that is missing or hangs has given no verdict, so that is an error."""
+    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **environment}
+    try:
+        done = subprocess.run(
+            argv,
+            input=given,
+            env=env,
+            timeout=TIMEOUT,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except OSError as error:
+        raise GitError(f"cannot run {argv[0]}: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise GitError(f"{argv[0]} did not finish in {TIMEOUT} s") from None
+    return _Ended(done.returncode, done.stdout.strip())
 
 
 class Repository:
@@ -16,21 +52,21 @@ class Repository:
         self.url, self.branch, self.signed = url, branch, signed
         self.key = home / places.KEY.relative_to(places.HOME)
 
-    def _attempt(self, *words: str, **environment: str) -> tuple[int, str]:
-        env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **environment}
-        return system.attempt("git", "-C", str(self.folder), *words, timeout=300, env=env)
+    def _attempt(self, *words: str, **environment: str) -> _Ended:
+        return _attempt("git", "-C", str(self.folder), *words, **environment)
 
     def git(self, *words: str) -> str:
-        status, output = self._attempt(*words)
-        if status:
-            raise HostError(f"git failed: {' '.join(output.split())[-400:]}")
-        return output
+        """Run Git in the clone, and return its output."""
+        ended = self._attempt(*words)
+        if ended.status:
+            raise GitError(f"git failed: {ended.last_words}")
+        return ended.output
 
     def fetch(self) -> str:
-        """The branch's newest commit."""
+        """Fetch the branch, and return its newest commit."""
         self.folder.mkdir(exist_ok=True)
         self.git("init", "--quiet")
-        # Only this process uses the clone, so a lock file in it is from a power cut.
+        # Only this process uses the clone, so any of Git's locks in it is from a power cut.
         for stale in (self.folder / ".git").glob("**/*.lock"):
             stale.unlink()
         self.git("fetch", "--quiet", "--no-tags", "--", self.url, f"+refs/heads/{self.branch}:refs/remotes/fleet")
@@ -39,21 +75,39 @@ class Repository:
     def subject(self, commit: str) -> str:
         return self.git("log", "-1", "--format=%s", commit)[:200]
 
+    def _import_pgp_keys(self, keyring: str) -> str:
+        """Put the signers' PGP keys into a keyring. Return why that failed, or nothing."""
+        if not (keys := read_optional(self.home / places.PGP_KEYS.name)):
+            return ""
+        try:
+            ended = _attempt("gpg", "--homedir", keyring, "--batch", "--no-autostart", "--import", given=keys)
+            # The status of an import also tells of the agent, which a public key does not need.
+            listed = _attempt("gpg", "--homedir", keyring, "--batch", "--no-autostart", "--with-colons", "--list-keys")
+        except GitError as error:
+            return str(error)
+        return "" if "\npub:" in f"\n{listed.output}" else ended.last_words
+
+    def _signature_refusal(self, commit: str) -> str:
+        with tempfile.TemporaryDirectory() as keyring:
+            listed = read_optional(self.home / places.SIGNERS.name)
+            # Its own key too, which signs the upgrades that it pushes.
+            own = read_optional(self.key.with_suffix(".pub"))
+            signers = Path(keyring, "allowed-signers")
+            signers.write_text(f"{listed}\n* {own}\n")
+            trouble = self._import_pgp_keys(keyring)
+            verify = ("-c", f"gpg.ssh.allowedSignersFile={signers}", "verify-commit", commit)
+            if self._attempt(*verify, GNUPGHOME=keyring).status == 0:
+                return ""
+        why = "it is not signed by a key in sparkfleet_gitops.signers. Push a signed commit on top of it."
+        return f"{why} The PGP keys there could not be read: {trouble}" if trouble else why
+
     def refusal(self, commit: str, trusted: str) -> str:
-        """Why a commit may not even be read. `trusted` is the last that passed this."""
+        """Say why a commit may not even be read, or nothing. `trusted` is the last that passed this."""
         if not self.signed:
             return ""
-        with tempfile.TemporaryDirectory() as keyring:
-            # Its own key too, which signs the upgrades that it pushes.
-            signers = Path(keyring, "allowed-signers")
-            signers.write_text(f"{system.read(self.home / places.SIGNERS.name)}\n* {system.read(f'{self.key}.pub')}\n")
-            if pgp := system.read(self.home / places.PGP_KEYS.name):
-                system.attempt("gpg", "--homedir", keyring, "--batch", "--no-autostart", "--import", input=pgp)
-            if self._attempt("-c", f"gpg.ssh.allowedSignersFile={signers}", "verify-commit", commit, GNUPGHOME=keyring)[
-                0
-            ]:
-                return "it is not signed by a key in sparkfleet_gitops.signers. Push a signed commit on top of it."
-        if trusted and self._attempt("merge-base", "--is-ancestor", trusted, commit)[0]:
+        if why := self._signature_refusal(commit):
+            return why
+        if trusted and self._attempt("merge-base", "--is-ancestor", trusted, commit).status:
             return f"it does not descend from {trusted[:7]}, so it could be an old commit pushed again. Use git revert."
         return ""
 
@@ -62,11 +116,17 @@ class Repository:
         self.git("clean", "--quiet", "-ffdx")
 
     def push_changes(self, message: str) -> str:
-        """Commit and push what has changed, if anything has. Returns the new commit."""
+        """Commit and push what has changed. Return the new commit, or nothing if nothing had."""
         if not self.git("status", "--porcelain", "--untracked-files=no"):
             return ""
-        settings = {"user.name": "sparkfleet", "user.email": f"{places.USER}@{socket.gethostname()}"}
-        settings |= {"gpg.format": "ssh", "user.signingKey": str(self.key), "commit.gpgSign": str(self.signed).lower()}
-        self.git(*(word for pair in settings.items() for word in ("-c", "=".join(pair))), "commit", "-qam", message)
+        settings = {
+            "user.name": "sparkfleet",
+            "user.email": f"{places.USER}@{socket.gethostname()}",
+            "gpg.format": "ssh",
+            "user.signingKey": str(self.key),
+            "commit.gpgSign": str(self.signed).lower(),
+        }
+        options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+        self.git(*options, "commit", "-qam", message)
         self.git("push", "--quiet", "--", self.url, f"HEAD:refs/heads/{self.branch}")
         return self.git("rev-parse", "HEAD")

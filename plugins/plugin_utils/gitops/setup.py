@@ -4,120 +4,194 @@ import json
 import os
 import re
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.facts import Facts
 from .. import kit
 from ..access import network
 from ..access.network import Network
 from ..findings import Findings
 from ..planning import access_rules
-from ..planning.fleet import FleetPlan
+from ..planning.plans import FleetPlan
 from ..planning.schema import GitOps
 from ..prepare.common import Situation, proxy_environment, version
+from ..prepare.steps import File, Steps
 from ..runs import work
+from ..runs.documents import IDLE
 from ..runs.state import Run
-from . import places, wheel
+from . import places, stored, wheel
 
 PGP = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
 _SSH_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/=]{40,}")
 
 
-def _signers(gitops: GitOps, findings: Findings) -> dict[str, str]:
-    if any(PGP not in each and not _SSH_KEY.search(each) for each in gitops.signers):
-        findings.error("sparkfleet_gitops.signers must hold public keys: a line of an SSH .pub file, or a PGP block.")
-    lines = [f"* {found[0]}\n" for each in gitops.signers if PGP not in each and (found := _SSH_KEY.search(each))]
-    return {
-        str(places.SIGNERS): "".join(lines),
-        str(places.PGP_KEYS): "\n".join(each for each in gitops.signers if PGP in each),
-    }
+class ControllerSteps(Steps, total=False):
+    """What the role's tasks get. All but the first four keys are only for the controller itself."""
+
+    # The controller's name, and whether it logs in to this host.
+    controller: str
+    login: bool
+    units: Steps
+    leftovers: list[str]
+    install: Steps
+    wheel: str
+    pip_options: list[str]
+    vault_password_file: str
+    own_files: list[File]
 
 
-def _logins(plan: FleetPlan, network: Network) -> dict[str, str]:
-    """Host keys come over our own SSH connection, so the controller never has to trust a first contact."""
-    hosts = [
-        {"name": kit.slug(name), "known_as": host.place.ssh_address or name, "keys": network.access(name)["host_keys"]}
-        | {"address": access_rules.address(host) if host.place.tunnels else network.address(name)}
-        for name, host in plan.hosts.items()
-        if network.access(name)
+def _signers(gitops: GitOps, findings: Findings) -> list[File]:
+    """Sort the signers' keys into the files that Git and gpg read."""
+    ssh_lines, pgp_blocks = [], []
+    for signer in gitops.signers:
+        if PGP in signer:
+            pgp_blocks.append(signer)
+        elif found := _SSH_KEY.search(signer):
+            ssh_lines.append(f"* {found[0]}\n")
+        else:
+            findings.error(
+                "sparkfleet_gitops.signers must hold public keys: a line of an SSH .pub file, or a PGP block."
+            )
+    return [
+        File(path=str(places.SIGNERS), content="".join(ssh_lines)),
+        File(path=str(places.PGP_KEYS), content="\n".join(pgp_blocks)),
     ]
-    # A file for each, so that a run with --limit leaves the others.
-    return {
-        str(places.HOME / ".ssh/fleet" / f"{each['name']}.{kind}"): kit.render(
-            f"controller/{kind}.j2", home=places.HOME, **each
-        )
-        for each in hosts
-        for kind in ("conf", "known_hosts")
-    }
 
 
-def _units(here: Situation, gitops: GitOps) -> Doc:
-    values = {"user": places.USER, "venv": places.VENV, "gitops": gitops}
-    jobs = [{"upgrade": False}, *([{"upgrade": True}] if gitops.upgrade_schedule else [])]
+def _logins(plan: FleetPlan, run: Run) -> list[File]:
+    """Write how to reach each host. Its keys came over our own SSH connection, so no first contact is trusted."""
+    files, addresses = [], Network(run)
+    for name, host in plan.hosts.items():
+        if not (access := run.access.get(name)):
+            continue  # outside the run: each host has files of its own, so that --limit leaves the others
+        address = access_rules.address(host) if host.place.tunnels else addresses.address(name)
+        slug, known_as = kit.slug(name), host.place.ssh_address or name
+        for kind in ("conf", "known_hosts"):
+            text = kit.render(
+                f"controller/{kind}.j2",
+                home=places.HOME,
+                name=slug,
+                known_as=known_as,
+                address=address,
+                keys=access["host_keys"],
+            )
+            files.append(File(path=str(places.HOME / ".ssh/fleet" / f"{slug}.{kind}"), content=text))
+    return files
+
+
+def _removal(facts: Facts, kept: int) -> Steps:
+    """Return the steps that take away all timers but the first `kept`."""
+    return Steps(
+        stop=[timer for timer in places.TIMERS[kept:] if facts["units"][timer]["exists"]],
+        remove=[path for path in places.UNIT_FILES[2 * kept :] if facts["files"][path]],
+    )
+
+
+def _units(here: Situation, gitops: GitOps) -> Steps:
+    """Return the steps that run the timer for looks and, if there is a schedule, that for upgrades."""
+    upgrades = [False, True] if gitops.upgrade_schedule else [False]
     texts = [
-        kit.render(f"units/sparkfleet-gitops.{kind}.j2", **values, **job)
-        for job in jobs
+        kit.render(
+            f"units/sparkfleet-gitops.{kind}.j2", user=places.USER, venv=places.VENV, gitops=gitops, upgrade=upgrade
+        )
+        for upgrade in upgrades
         for kind in ("timer", "service")
     ]
-    files, timers = here.outdated(dict(zip(places.UNIT_FILES, texts, strict=False))), places.TIMERS[: len(jobs)]
-    idle = [each for each in timers if files or not all(here.facts["units"][each].values())]
-    return {**_removal(here.facts, len(jobs)), "files": files, "restart": idle}
+    steps = _removal(here.facts, len(upgrades))
+    steps["files"] = here.outdated(dict(zip(places.UNIT_FILES, texts, strict=False)))
+    timers = places.TIMERS[: len(upgrades)]
+    steps["restart"] = [timer for timer in timers if steps["files"] or not all(here.facts["units"][timer].values())]
+    return steps
 
 
-def _removal(facts: Doc, kept: int) -> Doc:
-    stop = [timer for timer in places.TIMERS[kept:] if facts["units"][timer]["exists"]]
-    return {"stop": stop, "remove": [path for path in places.UNIT_FILES[2 * kept :] if facts["files"][path]]}
-
-
-def _controller(here: Situation, gitops: GitOps, plan: FleetPlan, run: Run) -> Doc:
-    packages = here.facts["packages"]
-    if version(packages.get("python3", "0")) < (3, 11):
+def _packages(here: Situation, gitops: GitOps) -> Steps:
+    installed = here.facts["packages"]
+    if version(installed.get("python3", "0")) < (3, 11):
         here.findings.error("a controller needs Python 3.11 or later, as in Debian 12, Ubuntu 24.04 and DGX OS.")
-    needs = ["git", "openssh-client", "python3-venv", *(["gpg"] if any(PGP in each for each in gitops.signers) else [])]
-    missing = [name for name in needs if name not in packages]
-    if missing:
+    needed = ["git", "openssh-client", "python3-venv"]
+    if any(PGP in signer for signer in gitops.signers):
+        needed.append("gpg")
+    if missing := [name for name in needed if name not in installed]:
         here.may_install(f"a controller needs {', '.join(missing)}")
-    password = plan.folder / os.path.expanduser(gitops.vault_password_file) if gitops.vault_password_file else None
-    if password and not password.is_file():
-        here.findings.error(f"sparkfleet_gitops.vault_password_file: there is no file {password}. Correct the path.")
-    settings = gitops.model_dump(include={"repository", "branch", "inventory", "interval_seconds", "drift"})
-    settings |= {"format": 1, "signed": bool(gitops.signers), "environment": proxy_environment(here.settings)}
-    files = {
-        str(places.SETTINGS): json.dumps(settings, indent=1) + "\n",
-        str(places.HOME / ".ssh/config"): kit.render("controller/ssh_config.j2", home=places.HOME),
-        **_signers(gitops, here.findings),
-        **_logins(plan, Network(run)),
-    }
-    return {
-        "install": {"packages": missing, "environment": proxy_environment(here.settings)},
-        "wheel": str(wheel.build(run.folder)),
-        "pip_options": gitops.pip_options,
-        "vault_password_file": str(password or ""),
-        "own_files": [{"path": path, "content": content} for path, content in files.items()],
-        "units": _units(here, gitops),
-    }
+    return Steps(packages=missing, environment=proxy_environment(here.settings))
 
 
-def decide(run: Run, plan: FleetPlan, facts: dict[str, Doc], findings: Findings) -> None:
-    """With no controller in the inventory, the timers and the login are taken away."""
+def _vault_password_file(here: Situation, gitops: GitOps) -> str:
+    if not gitops.vault_password_file:
+        return ""
+    path = here.folder / os.path.expanduser(gitops.vault_password_file)
+    if not path.is_file():
+        here.findings.error(f"sparkfleet_gitops.vault_password_file: there is no file {path}. Correct the path.")
+    return str(path)
+
+
+def _settings(here: Situation, gitops: GitOps) -> File:
+    settings = stored.ControllerSettings(
+        repository=gitops.repository,
+        branch=gitops.branch,
+        inventory=gitops.inventory,
+        interval_seconds=gitops.interval_seconds,
+        drift=stored.OnDrift(gitops.drift),
+        format=stored.FORMAT,
+        signed=bool(gitops.signers),
+        environment=proxy_environment(here.settings),
+    )
+    return File(path=str(places.SETTINGS), content=json.dumps(settings, indent=1) + "\n")
+
+
+def _on_controller(here: Situation, gitops: GitOps, plan: FleetPlan, run: Run) -> ControllerSteps:
+    ssh_config = File(
+        path=str(places.HOME / ".ssh/config"), content=kit.render("controller/ssh_config.j2", home=places.HOME)
+    )
+    return ControllerSteps(
+        controller=here.name,
+        login=True,
+        units=_units(here, gitops),
+        leftovers=[],
+        install=_packages(here, gitops),
+        wheel=str(wheel.build(run.folder)),
+        pip_options=gitops.pip_options,
+        vault_password_file=_vault_password_file(here, gitops),
+        own_files=[_settings(here, gitops), ssh_config, *_signers(gitops, here.findings), *_logins(plan, run)],
+    )
+
+
+def _elsewhere(here: Situation, controller: str, serves: bool) -> ControllerSteps:
+    """Give the controller a login on a host that has a job, and take away what a former controller left."""
+    has_job = serves or here.services or network.has_job(here.own) or here.settings.hardware
+    login, units, leftovers = bool(controller and has_job), _removal(here.facts, 0), []
+    if not login:
+        leftovers += [f"/etc/sudoers.d/{places.USER}", str(places.HOME)]
+    if units["remove"]:
+        leftovers += [str(path) for path in (places.VENV, places.VAULT_PASSWORD, places.WEBHOOK, places.KEY)]
+    return ControllerSteps(controller=controller, login=login, units=units, leftovers=leftovers)
+
+
+def _find_controller(plan: FleetPlan, facts: dict[str, Facts], findings: Findings) -> str:
+    """Return the name of the host that has sparkfleet_gitops, or nothing, and report what rules it out."""
     controllers = [name for name, host in plan.hosts.items() if host.settings.gitops]
-    if len(controllers) > 1 or set(controllers) - set(facts):
+    if not controllers:
+        return ""
+    if len(controllers) > 1 or controllers[0] not in facts:
         findings.error(
             f"one host, within this run, must have sparkfleet_gitops. It is set for {', '.join(controllers)}."
         )
     for name, host in plan.hosts.items():
-        if controllers and host.place.is_local and name not in controllers:
+        if host.place.is_local and name not in controllers:
             findings.about(name).error(
                 f"it has ansible_connection: local, which on the controller would mean {controllers[0]}. Remove that."
             )
+    return controllers[0]
+
+
+def decide(run: Run, plan: FleetPlan, facts: dict[str, Facts], findings: Findings) -> None:
+    """Decide each host's steps. With no controller in the inventory, the timers and the login are taken away."""
+    controller = _find_controller(plan, facts, findings)
     for name in run.fleet["hosts"]:
-        steps: Doc = {}
+        steps = ControllerSteps()
         if name in facts and not findings.failed:
             host = plan.hosts[name]
             here = work.situation(host, facts[name], plan.folder, findings.about(name), network.describe(plan))
-            gitops = host.settings.gitops
-            has_job = host.models or here.services or network.has_job(here.own) or host.settings.hardware or gitops
-            steps = {"controller": "".join(controllers), "login": bool(controllers and has_job)}
-            steps |= _controller(here, gitops, plan, run) if gitops else {"units": _removal(facts[name], 0)}
-            steps["leftovers"] = [] if steps["login"] else [f"/etc/sudoers.d/{places.USER}", str(places.HOME)]
-            if not gitops and steps["units"]["remove"]:
-                steps["leftovers"] += map(str, (places.VENV, places.VAULT_PASSWORD, places.WEBHOOK, places.KEY))
-        run.work[name] = {**work.IDLE, "steps": {"controller": steps}}
+            if host.settings.gitops:
+                steps = _on_controller(here, host.settings.gitops, plan, run)
+            else:
+                steps = _elsewhere(here, controller, bool(host.models))
+        run.work[name] = {**IDLE, "steps": {"controller": steps}}
