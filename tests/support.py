@@ -1,6 +1,9 @@
 """Plans and host facts for tests that need neither Ansible nor a host."""
 
+import json
+from os import getpid
 from pathlib import Path
+from unittest import mock
 
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import empty_state
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
@@ -9,6 +12,8 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import rel
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.lockfile import Lock
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import roles
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import owner, planner
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.state import Run
 
 ROOT = Path(__file__).parent.parent
 GIB = 1 << 30
@@ -127,3 +132,31 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
         "activity": {},
         **changes,
     }
+
+
+def begun(folder, *plain_hosts, arguments=(), findings=None, **hosts):
+    """A run that has checked an inventory in which each host serves m. Some hosts have further variables."""
+    hosts = {name: {} for name in plain_hosts} | hosts
+    variables = {name: {"hardware": "dgx-spark", "models": {"m": PLAIN}, **own} for name, own in hosts.items()}
+    args = {"mode": "deploy", "scope": "all", "upgrade": [], "locked": False, "options": {}, **dict(arguments)}
+    fleet = planner.read_arguments(args, list(hosts), folder, owner.identify(getpid()), planner.Tags(["all"], [], []))
+    run = Run(folder / "run")
+    run.reset()
+    planner.check(run, fleet, variables, findings or Findings(), lambda _: None)
+    return run
+
+
+def action(plugin, run, replies=None, check=False, target=None):
+    """An action plugin in a task of the host a. `replies` answers its calls, whose names it keeps in `sent`."""
+
+    def send(_module, arguments, **_):
+        made.sent.append(arguments["call"])
+        return {"reply": json.dumps(replies(arguments["call"], json.loads(arguments["request"])))}
+
+    made = plugin.ActionModule.__new__(plugin.ActionModule)
+    made.host, made.state, made.task_vars, made.sent = "a", run, {}, []
+    made._task = mock.Mock(check_mode=check, diff=False, delegate_to=target)
+    made._connection, made._low_level_execute_command = mock.Mock(), mock.Mock()
+    made._execute_module = mock.Mock(side_effect=send)
+    made.own_plan = lambda: plan(PLAIN)[0]
+    return made

@@ -12,6 +12,8 @@ def planned(lab):
 
 
 def test_the_lock_pins_each_architecture_and_the_commit(lab):
+    lab.lock.unlink(missing_ok=True)
+    lab.converge()
     model = planned(lab)
     assert model["digests"] == engines.publish(engine.start(), "fake")
     assert model["digests"]["amd64"] != model["digests"]["arm64"]
@@ -23,7 +25,7 @@ def test_planning_changes_no_host(lab):
 
 
 def test_plan_and_check_never_write_the_lock(lab):
-    lab.lock.unlink()
+    lab.lock.unlink(missing_ok=True)
     assert "amd64" in lab.cli("plan")
     assert "would deploy" in lab.site("--check")
     assert not lab.lock.exists()
@@ -37,6 +39,15 @@ def test_all_bad_input_is_reported_together_and_no_host_is_contacted(lab):
         assert expected in text
     assert "Inspect hosts" not in text
     assert "Traceback" not in text
+
+
+def test_a_misspelt_mode_and_a_hook_that_ansible_cannot_load_are_refused(lab):
+    assert "Did you mean upgrade?" in lab.site("-e", "plan_mode=upgarde", ok=False)
+    (STATE / "hook.yml").write_text("- ansible.builtin.debgu: {}")
+    lab.set(hooks={"after_switch": "hook.yml"})
+    text = lab.site(ok=False)
+    assert "sparkfleet_hooks.after_switch" in text
+    assert "Inspect hosts" not in text
 
 
 def test_a_contradicted_hardware_is_an_error(lab):

@@ -2,5 +2,5 @@
 ansible:
   env:
     LAB_ENGINE: fake
-    LAB_MACHINES: cpu cpu
+    LAB_MACHINES: cpu current-cpu
   playbooks: {converge: ../../site.yml}

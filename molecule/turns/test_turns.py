@@ -1,10 +1,12 @@
-"""What a run does around a switch: hooks, locks, tags and an upgrade's pins. Each test makes a release of its own."""
+"""What a run does around a switch: hooks, locks, tags, sudo and an upgrade's pins."""
 
 import json
 import secrets
+from importlib.metadata import version
 
 import pytest
 import yaml
+from packaging.version import Version
 
 from lab import engine, engines, fleet
 from lab.common import REGISTRY, ROOT, STATE, wait_for
@@ -126,3 +128,34 @@ def test_an_upgrade_within_a_limit_keeps_the_pin_of_an_architecture_that_it_did_
     assert "lab/limited:nightly for arm64" in lab.cli("upgrade", "--limit", "lab-01")
     pins = json.loads(lab.cli("plan", "--offline", "--json"))["hosts"]["lab-02"]["models"]["smol"]["digests"]
     assert pins == {"amd64": new["amd64"], "arm64": old["arm64"]}
+
+
+@pytest.fixture
+def asks_for_a_password(lab):
+    """The host with sudo-rs, while that wants the password `open`."""
+    host = lab.hosts[1]
+    assert "sudo-rs" in host.sh("sudo --version")
+    # The tests' own commands go through sudo too, so Ansible gets another user.
+    host.sh("useradd -m asked && echo asked:open | chpasswd && cp -r ~lab/.ssh ~asked && chown -R asked ~asked")
+    host.sh("echo 'asked ALL=(ALL) ALL' > /etc/sudoers.d/asked")
+    lab.places[host.name]["ansible_user"] = "asked"
+    # So that a host which is taken for silent would be passed over.
+    lab.set(may_be_off=True)
+    yield host
+    host.sh("rm /etc/sudoers.d/asked; userdel --force --remove asked")
+
+
+@pytest.mark.full
+def test_sudo_rs_with_a_password_works_or_is_explained(lab, asks_for_a_password):
+    def status(*options):
+        found = lab.status("--limit", asks_for_a_password.name, *options)["hosts"][asks_for_a_password.name]
+        return found["state"], found.get("why", "")
+
+    assert status() == ("lost", "sudo wants its password there. Add -K to give the sudo password.")
+    state, why = status("-e", "ansible_become_password=open")
+    if Version(version("ansible-core")) >= Version("2.21.6"):
+        assert state == "up"
+    else:
+        assert (state, "its sudo is sudo-rs" in why) == ("lost", True), why
+    original = asks_for_a_password.sh("command -v sudo.ws || echo /usr/bin/sudo")
+    assert status("-e", f"ansible_become_password=open ansible_become_exe={original}") == ("up", "")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .legacy import Doc
     from .link import LinkProofRequest
     from .state import Survey
+    from .tuning import TuningRequest, TuningResult
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -91,7 +92,7 @@ UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", chan
 PRUNE: Job[PruneRequest, JobResult] = Job("prune", "serving.pruning.prune", changes=True, stages=True)
 CLEAR: Job[JobRequest, JobResult] = Job("clear", "serving.pruning.clear", changes=True, stages=True, surveys=True)
 BENCH: Job[Doc, Doc] = Job("bench", "measuring.benchmark.job", changes=False)
-TUNE: Job[Doc, Doc] = Job("tune", "measuring.tuning.job", changes=True)
+TUNE: Job[TuningRequest, TuningResult] = Job("tune", "measuring.tuning.job", changes=True)
 SELFTEST: Job[JobRequest, Doc] = Job("selftest", "measuring.selftest.job", changes=False)
 
 # By name, for where that arrives as text.

@@ -65,10 +65,10 @@ def _let_go_of_files() -> None:
         os.dup2(nothing, int(name))
 
 
-def start(run: Run, host: str, seconds: float, renew: Callable[[], bool]) -> None:
-    """Keep the lock from a process in the background, which ends by itself."""
-    if os.fork():
-        return
+def start(run: Run, host: str, seconds: float, renew: Callable[[], bool]) -> int:
+    """Keep the lock from a process in the background, which ends by itself. Return its id."""
+    if child := os.fork():
+        return child
     try:
         _let_go_of_files()
         keep(run, host, seconds, renew)
