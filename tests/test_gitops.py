@@ -4,13 +4,16 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.gitops import loop
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import network
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput, Findings
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.gitops import loop, places, setup
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import status, work
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.state import Run
 
 from lab.common import run
 from lab.standins import hub
-from tests.support import QWEN, ROOT, facts, rendered
+from tests.support import QWEN, ROOT, access, facts, pinned, rendered
 
 GOOD = (0, {"switched": ["a"], "off": []})
 BAD, PASSING = (1, {"errors": "garbage", "final": True}), (1, {"errors": "lost", "final": False})
@@ -175,3 +178,36 @@ def test_a_changed_driver_is_drift_and_the_model_is_checked_again():
 def test_a_restart_is_explained_by_what_changed():
     changed = rendered({**QWEN, "args": {"max-model-len": 1024, "seed": 1}, "env": {"A": "b"}})
     assert status.differences(rendered(QWEN), changed) == "--max-model-len, --seed, the environment or key"
+
+
+def decided(tmp_path, monkeypatch, gitops):
+    """The role's steps for a controller, a server that once was one, and a machine with no job."""
+    monkeypatch.setattr(setup.wheel, "build", lambda folder: folder / "kit.whl")
+    hosts = {"ctl": {"gitops": gitops}, "spark": {"models": {"m": QWEN}}, "laptop": {}}
+    found = {name: facts(packages={"python3": "3.12.3", "git": "2"}) for name in hosts}
+    found["spark"]["files"][places.UNIT_FILES[0]] = "a hash"
+    findings, state = Findings(), Run(tmp_path)
+    plan = plan_fleet(hosts, tmp_path, pinned(), findings)
+    state.asked.put({"hosts": list(hosts)})
+    state.network.put(network.describe(plan))
+    state.access["spark"] = access(host_keys=["ssh-ed25519 KEY"], address="192.0.2.7")
+    setup.decide(state, plan, found, findings)
+    return {name: state.work[name]["steps"]["controller"] for name in hosts}, findings
+
+
+def test_the_controller_gets_settings_that_it_can_read_and_a_login_where_there_is_a_job(tmp_path, monkeypatch):
+    steps, findings = decided(tmp_path, monkeypatch, {"repository": "/srv/fleet.git", "upgrade_schedule": "daily"})
+    files = {each["path"].rpartition("/")[2]: each["content"] for each in steps["ctl"]["own_files"]}
+    (tmp_path / "settings.json").write_text(files["settings.json"])
+    assert not findings.failed
+    assert loop.Controller(tmp_path, None).repository.url == "/srv/fleet.git"
+    assert files["spark.known_hosts"] == "spark ssh-ed25519 KEY\n"
+    assert steps["ctl"]["install"]["packages"] == ["openssh-client", "python3-venv"]
+    assert steps["ctl"]["units"]["restart"] == places.TIMERS
+    assert {name: each["login"] for name, each in steps.items()} == {"ctl": True, "spark": True, "laptop": False}
+    assert str(places.VAULT_PASSWORD) in steps["spark"]["leftovers"]
+
+
+def test_with_no_controller_every_login_is_taken_away(tmp_path, monkeypatch):
+    steps = decided(tmp_path, monkeypatch, None)[0]
+    assert [(each["login"], str(places.HOME) in each["leftovers"]) for each in steps.values()] == [(False, True)] * 3

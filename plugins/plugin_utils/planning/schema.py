@@ -275,7 +275,7 @@ S = TypeVar("S", bound=Strict)
 
 
 def _explain(error: Any, kind: type[Strict], prefix: str) -> str:
-    """Never with the value, which may be a secret."""
+    """Word one of pydantic's errors, never with the value, which may be a secret."""
     path = [str(part) for part in error["loc"] if part != "[key]"]
     where = prefix + ".".join(path)
     if error["type"] == "extra_forbidden":
