@@ -2,4 +2,5 @@
 ansible:
   env:
     LAB_ENGINE: fake
-    LAB_MACHINES: cpu cpu cpu cpu --cache
+    # The second and the third have Docker's two image stores.
+    LAB_MACHINES: current-cpu current-cpu older-cpu cpu --cache

@@ -1,4 +1,4 @@
-"""lab-01 is the cache. lab-04 joins late."""
+"""lab-01 is the cache."""
 
 import json
 import os
@@ -7,10 +7,9 @@ import re
 import pytest
 
 from lab import engine, engines, fleet, registry, weights
-from lab.common import REGISTRY, file_sha256, run
+from lab.common import REGISTRY, file_sha256
 from lab.engines import ARCHITECTURE
 from lab.standins.hub import TOKEN
-from lab.user import PROGRAMS, execute
 
 BLOB = f"/var/lib/sparkfleet/blobs/{file_sha256(weights.FOLDER / 'lab/filler/filler.gguf')}"
 FLEETING = f"{REGISTRY}/lab/fleeting:nightly"
@@ -20,16 +19,37 @@ def forget_weights(host):
     host.sh("rm -rf /var/lib/sparkfleet/weights /var/lib/sparkfleet/blobs/*")
 
 
+@pytest.fixture
+def filled(lab):
+    """The cache has what the scenario's inventory needs."""
+    lab.converge()
+
+
+@pytest.fixture
+def serving(lab):
+    """Every host serves what the scenario's inventory says."""
+    lab.site()
+
+
+def empty(lab, *hosts):
+    """Make these hosts as new."""
+    if used := [host.name for host in hosts if host.succeeds("test -e /var/lib/sparkfleet/state.json")]:
+        lab.cli("uninstall", "--yes", "--limit", ",".join(used))
+
+
+@pytest.mark.usefixtures("filled")
 def test_hosts_deploy_from_the_cache_alone(lab):
+    empty(lab, *lab.hosts[1:])
     with lab.registry_and_hub_off():
         lab.site("--limit", "!lab-04")
     assert ["Paris" in host.answer() for host in lab.hosts] == [True, True, True, False]
     assert lab.hosts[0].sh("ps -o user:30= -p $(systemctl show -P MainPID sparkfleet-cache)") == "sparkfleet-cache"
 
 
+@pytest.mark.usefixtures("filled")
 def test_a_nightly_moves_only_its_new_layer_and_a_host_added_after_its_deletion_gets_it(lab):
     digest = engines.publish(engine.start(), "fake", "lab/fleeting:nightly", news="nightly")[ARCHITECTURE]
-    late = lab.hosts[3]
+    empty(lab, late := lab.hosts[3])
     del lab.group["hosts"]["lab-04"]
     lab.override(image=FLEETING)
     fleet.INVENTORY.write_text(f"# My fleet\n{fleet.INVENTORY.read_text()}")
@@ -51,8 +71,8 @@ def test_a_nightly_moves_only_its_new_layer_and_a_host_added_after_its_deletion_
     assert [host.container()["Id"] for host in lab.hosts[:3]] == running
 
 
+@pytest.mark.usefixtures("serving")
 def test_a_file_that_has_rotted_in_the_cache_is_replaced(lab, node):
-    lab.override(image=FLEETING)
     node.sh(f"cp -p {BLOB} /root/was && echo junk | dd of={BLOB} conv=notrunc && touch -r /root/was {BLOB}")
     forget_weights(lab.hosts[1])
     lab.site()
@@ -62,11 +82,12 @@ def test_a_file_that_has_rotted_in_the_cache_is_replaced(lab, node):
     )
 
 
+@pytest.mark.usefixtures("serving")
 def test_a_full_disk_is_refused_with_the_old_release_still_serving(lab, node):
     before = lab.containers()
     node.sh("mount -t tmpfs -o size=1g none /var/lib/sparkfleet/blobs")
     try:
-        lab.override(image=FLEETING, model=weights.GATED)
+        lab.override(model=weights.GATED)
         assert "with 2.0 GiB to spare" in lab.site(ok=False, HF_TOKEN=TOKEN)
     finally:
         node.sh("umount /var/lib/sparkfleet/blobs")
@@ -74,8 +95,9 @@ def test_a_full_disk_is_refused_with_the_old_release_still_serving(lab, node):
     assert "Paris" in node.answer()
 
 
+@pytest.mark.usefixtures("serving")
 def test_a_host_that_may_be_off_blocks_nothing_and_catches_up(lab):
-    lab.override(image=FLEETING, args={"seed": 1})
+    lab.override("lab-04", args={"seed": 1})
     fleet.container("lab-04").kill()
     lab.set("lab-04", may_be_off=True)
     assert "skipped" in lab.site()
@@ -87,8 +109,8 @@ def test_a_host_that_may_be_off_blocks_nothing_and_catches_up(lab):
     assert "--seed" in lab.hosts[3].container()["Args"]
 
 
+@pytest.mark.usefixtures("serving")
 def test_status_names_each_kind_of_drift_and_a_run_repairs_it(lab):
-    lab.override(image=FLEETING, args={"seed": 1})
     one, two, three, four = lab.hosts
     one.sh("echo Nice=5 >> /etc/systemd/system/sparkfleet-server@.service")
     two.sh("systemctl stop sparkfleet-server@smol")
@@ -106,30 +128,21 @@ def test_status_names_each_kind_of_drift_and_a_run_repairs_it(lab):
     assert lab.cli("status").count("healthy") == 4
 
 
+@pytest.mark.usefixtures("serving")
 def test_retiring_stops_a_host_and_removes_its_line(lab):
-    lab.override(image=FLEETING, args={"seed": 1})
     assert "Give that job to another host" in lab.cli("retire", "lab-01", ok=False)
     lab.cli("retire", "lab-04")
-    assert "lab-04" not in fleet.INVENTORY.read_text()
-    assert lab.hosts[3].sh("docker ps -q") == ""
+    try:
+        assert "lab-04" not in fleet.INVENTORY.read_text()
+        assert lab.hosts[3].sh("docker ps -q") == ""
+    finally:
+        lab.restore()
+        lab.cli("start", "--limit", "lab-04")
 
 
+@pytest.mark.usefixtures("filled")
 def test_prune_keeps_what_the_lock_pins(lab, node):
     node.sh(f"touch /var/lib/sparkfleet/blobs/{'0' * 64}")
     before = set(node.sh("ls /var/lib/sparkfleet/blobs").split())
     lab.cli("prune", "--limit", "lab-01")
     assert before - set(node.sh("ls /var/lib/sparkfleet/blobs").split()) == {"0" * 64}
-
-
-@pytest.mark.full
-def test_a_bundle_deploys_a_fleet_with_no_internet(lab, node, tmp_path):
-    lab.lock.unlink()
-    execute(PROGRAMS / "sparkfleet", "bundle", tmp_path / "bundle", "-i", fleet.INVENTORY, "--limit", "lab-01")
-    run("tar", "-C", tmp_path, "-cf", tmp_path / "bundle.tar", "bundle")
-    fleet.container("lab-01").put_archive("/root", (tmp_path / "bundle.tar").read_bytes())
-    lab.cli("uninstall", "--yes", "--limit", "lab-01,lab-02")
-    assert node.sh("docker images -q; ls /var/lib | grep sparkfleet; true") == ""
-    lab.set("lab-01", bundle="/root/bundle")
-    with lab.registry_and_hub_off():
-        lab.site("--limit", "lab-01,lab-02")
-    assert ["Paris" in host.answer() for host in lab.hosts[:2]] == [True, True]

@@ -1,6 +1,6 @@
 import pytest
 
-from lab import engine, engines, weights
+from lab import engine, engines, registry, weights
 from lab.common import HUB, PRIVATE_REGISTRY, REGISTRY, STATE, file_sha256
 from lab.standins.hub import TOKEN
 
@@ -20,9 +20,18 @@ def stored_hash(node):
     return node.sh(f"sha256sum {STORED}").split()[0]
 
 
+@pytest.fixture
+def staged(lab, node):
+    """The host has the scenario's weights, and no others."""
+    if node.sh(f"sha256sum {STORED} 2>/dev/null | cut -c-64") != SHA256:
+        node.sh("rm -rf /var/lib/sparkfleet/weights")
+        lab.converge()
+
+
+@pytest.mark.usefixtures("staged")
 def test_image_and_weights_are_there_and_nothing_runs(node):
     digest = engines.publish(engine.start(), "fake")["amd64"]
-    assert digest in node.sh("docker images --digests")
+    assert digest in node.sh("docker inspect $(docker images -q)")
     assert stored_hash(node) == SHA256
     assert node.sh("docker ps -aq") == ""
 
@@ -37,6 +46,7 @@ def test_a_spoilt_download_resumes_or_starts_again(lab, node, downloads, fault, 
     assert fault != "stall" or "2 MiB of 4 MiB" in text
 
 
+@pytest.mark.usefixtures("staged")
 def test_a_damaged_file_is_replaced(lab, node):
     node.sh(f"echo junk | dd of=$(ls {STORED}) conv=notrunc")
     lab.converge()
@@ -57,6 +67,25 @@ def test_a_full_disk_is_refused_before_the_download(lab, node, downloads):
     lab.set(data_dir="/small")
     assert "needs 4 MiB in /small/blobs" in lab.converge(ok=False)
     assert downloads() == []
+
+
+def test_room_for_an_image_is_sought_on_the_disk_that_docker_fills(lab, node):
+    folder = "/var/lib/containerd" if node.is_current else "/var/lib/docker"
+    engines.publish(engine.start(), "fake", "lab/unpulled:1", ("UNPULLED=1",))
+    lab.override(image=f"{REGISTRY}/lab/unpulled:1")
+    node.sh(f"mount -t tmpfs -o size=1g none {folder}")
+    try:
+        assert f"MiB in {folder}, with 2.0 GiB to spare" in lab.converge(ok=False)
+    finally:
+        node.sh(f"umount {folder}")
+
+
+def test_a_deleted_image_names_the_way_out(lab):
+    engines.publish(engine.start(), "fake", "lab/deleted:1", ("DELETED=1",))
+    lab.override(image=f"{REGISTRY}/lab/deleted:1")
+    lab.cli("pin")
+    registry.delete("lab/deleted")
+    assert "`sparkfleet upgrade` pins the current one" in lab.converge(ok=False)
 
 
 def test_a_private_mirror_and_a_gated_model_work_and_show_no_secret(lab, node):
