@@ -177,6 +177,8 @@ class Proof(TypedDict, total=False):
     proxy: dict[str, str]
     # Only so that the proof is repeated when an engine's key changes.
     engine_secrets: list[str]
+    # Whether the part that needs a serving model is left for a later run.
+    postponed: bool
 
 
 class _EveryProveRequest(Proof):

@@ -17,7 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import BinaryIO
 
-MAX_BODY = 16 << 20
+from ...contract.access import MAX_BODY
+
 BUDGET = 8 * MAX_BODY
 TOO_LARGE = f"The body is larger than the limit of {MAX_BODY >> 20} MiB."
 QUEUE_SECONDS, RETRY_SECONDS, IDLE_SECONDS = 30, 3, 600
@@ -47,7 +48,7 @@ class Budget:
 
     @contextmanager
     def body(self, stream: BinaryIO, length: int | None) -> Iterator[bytes]:
-        """One of unknown length counts as the largest until it has arrived."""
+        """Read a body once there is room for it. One of unknown length counts as the largest until it has arrived."""
         held = MAX_BODY if length is None else length
         with self.changed:
             if not self.changed.wait_for(lambda: self.left >= held, QUEUE_SECONDS):
@@ -94,7 +95,7 @@ def model_in(body: bytes) -> str:
 
 
 def _await(wanted: socket.socket, watched: selectors.BaseSelector) -> bytes:
-    """The reply's next bytes. The client has nothing more to say, so anything from its side means that it has left."""
+    """Wait for the reply's next bytes. The client has no more to say, so a sign from it means that it has left."""
     if any(key.fileobj is not wanted for key, _ in watched.select()):
         raise ConnectionAbortedError
     try:
@@ -139,6 +140,7 @@ def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget)
 
 
 def carry(client: socket.socket, router: str, budget: Budget) -> None:
+    """Pass one request on, and its reply back. If either side breaks off, HAProxy logs that and tells the client."""
     with client, ExitStack() as stack, suppress(OSError, ValueError):
         try:
             for piece in _begin(stack, router, client, budget):
@@ -148,7 +150,7 @@ def carry(client: socket.socket, router: str, budget: Budget) -> None:
 
 
 def main(router: str) -> None:
-    """systemd gives the listening socket as standard input. Ending when idle takes up a new version of this."""
+    """Serve the socket that systemd gives as standard input. End when idle, so that a new version is taken up."""
     budget, listener = Budget(BUDGET), socket.socket(fileno=0)
     listener.settimeout(IDLE_SECONDS)
     while True:

@@ -9,51 +9,57 @@ import shutil
 import time
 import urllib.request
 from pathlib import Path
+from typing import cast
 
-from ...contract import paths
+from ...contract.access import (
+    CONNECTOR,
+    PAIRING,
+    PAIRING_MINUTES,
+    TOKIOS,
+    TOKIOS_CONFIG,
+    PairingRecord,
+    PairRequest,
+    ProveRequest,
+    PublishRequest,
+)
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.jobs import JobResult
 from ...contract.words import Say
 from ...endpoint.client import Endpoint, Fault
 from ..base import records, system
 from ..serving import server
 from ..serving.linux import LOCAL
-from .bundles import Bundle
+from .publications import Publication, all_files
 
-TOKIOS = Path("/usr/local/lib/sparkfleet/tokios-connector")
-TOKIOS_CONFIG = "tokios.json"
-# Where the vendor documents its own installation.
+PUBLICATION = Publication(CONNECTOR, private=True)
+# Where the vendor documents an installation by hand. That its installer uses the same places is a guess.
 VENDOR_PROGRAM, VENDOR_CONFIG = "/usr/local/bin/tokios-connector", Path("/etc/tokios/tokios-connector.json")
-PAIRING = paths.STATE / "pairing.json"
-PAIRING_MINUTES = 15
+VENDOR_UNIT = "tokios-connector.service"
 STEADY_SECONDS, PATIENCE_SECONDS = 3, 20
+_UNVERIFIED = "the Tokios connector is running, not verified"
 
 
-class _Private(Bundle):
-    def write(self, name: str, text: str) -> None:
-        system.write(self.folder / name, text, 0o400, self.account())
-
-
-BUNDLE = _Private("connector", "sparkfleet-connector")
+def _pairing() -> PairingRecord:
+    return cast(PairingRecord, records.load(PAIRING))
 
 
 def tunnel_key() -> str:
-    made = (BUNDLE.folder / "key").exists()
-    return " ".join(system.read(BUNDLE.folder / "key.pub").split()[:2]) if made else ""
+    made = (CONNECTOR.folder / "key").exists()
+    return " ".join(system.read(CONNECTOR.folder / "key.pub").split()[:2]) if made else ""
 
 
 def make_tunnel_key() -> bool:
     if tunnel_key():
         return False
-    BUNDLE.make_folder()
-    key = BUNDLE.folder / "key"
+    PUBLICATION.make_folder()
+    key = CONNECTOR.folder / "key"
     key.unlink(missing_ok=True)
     system.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(key))
-    os.chown(key, *BUNDLE.account())
+    os.chown(key, *PUBLICATION.account())
     return True
 
 
-def pair(request: Doc, say: Say) -> Doc:
+def pair(request: PairRequest, say: Say) -> JobResult:
     """Run the vendor's installer, and take over the program and the credentials that it leaves."""
     os.environ.update(request["proxy"])
     code = request["secrets"]["code"]
@@ -72,22 +78,26 @@ def pair(request: Doc, say: Say) -> Doc:
     found = system.load(VENDOR_CONFIG).get("Connector", {})
     if not (found.get("ConnectorId") and found.get("Token") and Path(VENDOR_PROGRAM).exists()):
         raise HostError(
-            f"Tokios's installer left no {VENDOR_PROGRAM} with credentials in {VENDOR_CONFIG}. Create a connector "
-            "in the console, and set id, token and program in sparkfleet_tokios."
+            f"Tokios's installer left no {VENDOR_PROGRAM} with credentials in {VENDOR_CONFIG}. Pairing is "
+            "experimental: create a connector in the console, and set id, token and program in sparkfleet_tokios."
         )
-    system.attempt("systemctl", "disable", "--now", "tokios-connector.service")
+    warnings = ["pairing is experimental: the vendor does not say where its installer keeps the credentials"]
+    # The installer may have made no unit.
+    refusal = system.attempt("systemctl", "disable", "--now", VENDOR_UNIT)[1]
+    if system.is_active(VENDOR_UNIT):
+        warnings.append(f"the vendor's own {VENDOR_UNIT} still runs beside sparkfleet's connector: {refusal}")
     VENDOR_CONFIG.chmod(0o600)
     system.make_folder(TOKIOS.parent)
     TOKIOS.unlink(missing_ok=True)
     shutil.copyfile(VENDOR_PROGRAM, TOKIOS)
     TOKIOS.chmod(0o755)
-    system.save(PAIRING, {"format": records.FORMAT, "ConnectorId": found["ConnectorId"], "Token": found["Token"]})
-    return {"changed": True}
+    system.save(PAIRING, PairingRecord(format=records.FORMAT, ConnectorId=found["ConnectorId"], Token=found["Token"]))
+    return JobResult(changed=True, warnings=warnings)
 
 
 def _with_host_secrets(text: str) -> str:
-    """The engines' keys and a pairing's token never leave the host. An upstream's id is its server's slug."""
-    document, paired = json.loads(text), records.load(PAIRING)
+    """Fill in the engines' keys and a pairing's token, which never leave the host. An upstream's id is a slug."""
+    document, paired = json.loads(text), _pairing()
     section, keys = document["Connector"], {each.slug: each.key for each in server.last_good(LOCAL).values()}
     for name in ("ConnectorId", "Token"):
         section[name] = section[name] or paired.get(name)
@@ -96,24 +106,25 @@ def _with_host_secrets(text: str) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
-def publish(request: Doc) -> bool:
-    files = request["files"] | request["secrets"]
+def publish(request: PublishRequest) -> bool:
+    """Bring the files up to date, and have the service take them up. Tells whether anything changed."""
+    files = all_files(request)
     if TOKIOS_CONFIG in files:
         files[TOKIOS_CONFIG] = _with_host_secrets(files[TOKIOS_CONFIG])
-    restart = bool(BUNDLE.differing(files)) or not system.is_active(BUNDLE.unit)
+    restart = bool(PUBLICATION.differing(files)) or not system.is_active(CONNECTOR.unit)
     if restart:
-        with BUNDLE.trying(files):
-            system.run("systemctl", "restart", BUNDLE.unit)
-    BUNDLE.remember(request, files)
+        with PUBLICATION.trying(files):
+            system.run("systemctl", "restart", CONNECTOR.unit)
+    PUBLICATION.remember(request, files)
     return restart
 
 
 def _process() -> str:
-    return system.run("systemctl", "show", "--property=MainPID", "--value", BUNDLE.unit)
+    return system.run("systemctl", "show", "--property=MainPID", "--value", CONNECTOR.unit)
 
 
 def _await_steady(hidden: list[str]) -> None:
-    """Neither program has a health port, but each exits when it is refused."""
+    """Wait until one process of the connector has lasted a few seconds. Neither program has a health port."""
     began = time.time()
     while True:
         first = _process()
@@ -121,8 +132,8 @@ def _await_steady(hidden: list[str]) -> None:
         if first != "0" and _process() == first:
             return
         if time.time() - began > PATIENCE_SECONDS:
-            lines = system.journal(BUNDLE.unit, began, 50).splitlines()
-            said = " ".join(dict.fromkeys(line for line in lines if BUNDLE.unit not in line))[-400:]
+            lines = system.journal(CONNECTOR.unit, began, 50).splitlines()
+            said = " ".join(dict.fromkeys(line for line in lines if CONNECTOR.unit not in line))[-400:]
             for secret in filter(None, hidden):
                 said = said.replace(secret, "***")
             raise HostError(f"the connector keeps stopping: {said}")
@@ -139,7 +150,7 @@ def _complete(endpoint: Endpoint, deployment: str) -> None:
             return
         except Fault as error:
             # Only a 503 can mean that the tunnel is not up yet.
-            if "gave 503" not in str(error) or time.monotonic() > deadline:
+            if error.status != 503 or time.monotonic() > deadline:
                 raise HostError(
                     f"{deployment} does not answer through Tokios: {error}. Register that name in the console, "
                     "and check sparkfleet_tokios.client_key."
@@ -147,9 +158,22 @@ def _complete(endpoint: Endpoint, deployment: str) -> None:
             time.sleep(1)
 
 
-def prove(request: Doc) -> None:
+def prove(request: ProveRequest) -> list[str]:
+    """See that the connector runs and, if it is Tokios's, that models answer through it. Returns what was not shown.
+
+    ssh exits when it is refused, and the relay proves the tunnel. Tokios's program may try for ever with a bad token.
+    """
     os.environ.update(request.get("proxy", {}))
-    _await_steady([*request["secrets"].values(), records.load(PAIRING).get("Token", "")])
-    if key := request["secrets"].get("client_key"):
-        for deployment in request["deployments"]:
-            _complete(Endpoint(request["url"], key), deployment)
+    secrets = request.get("secrets", {})
+    _await_steady([*secrets.values(), _pairing().get("Token", "")])
+    if "url" not in request:
+        return []
+    if not secrets.get("client_key"):
+        return [f"{_UNVERIFIED}: set sparkfleet_tokios.client_key, and a run asks each model through the public URL"]
+    if request.get("postponed"):
+        return [f"{_UNVERIFIED}: no model is serving. The next run that finds one asks it through the public URL"]
+    if not request["deployments"]:
+        return [f"{_UNVERIFIED}: it offers no chat model, and only those are asked through the public URL"]
+    for deployment in request["deployments"]:
+        _complete(Endpoint(request["url"], secrets["client_key"]), deployment)
+    return []

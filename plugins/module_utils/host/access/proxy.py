@@ -7,25 +7,18 @@ import re
 import secrets
 import socket
 import time
-from pathlib import Path
 
+from ...contract.access import ACCESS_LIST, HAPROXY, PROXY, PROXY_RUN, Proof, PublishRequest
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
 from ..base import system
-from ..serving import door
-from .bundles import Bundle
+from .publications import Publication, all_files
 
-BUNDLE = Bundle("proxy", door.USER)
-PROGRAM = "/usr/sbin/haproxy"
-RUN = Path("/run/sparkfleet-proxy")
-CARRIER = "/run/sparkfleet-carrier.sock"
-# Read at each request, so that a change of keys needs no reload.
-ACCESS = "access"
+PUBLICATION = Publication(PROXY)
 PATIENCE_SECONDS = 15
 
 
 def new_identity() -> str:
-    """A key and a certificate that the other hosts pin. Its name is random because they look it up by that."""
+    """Make a key, and a certificate for other hosts to pin. Its name is random because they look it up by that."""
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-"]
     subject = f"/CN=sparkfleet-{secrets.token_hex(8)}"
     output = system.run("openssl", "req", "-x509", *key, "-days", "36500", "-subj", subject)
@@ -38,22 +31,23 @@ def _pem(text: str, kind: str) -> str:
 
 
 def certificate(identity: str | None = None) -> str:
-    return _pem(identity or system.read(BUNDLE.folder / "identity.pem"), "CERTIFICATE")
+    return _pem(identity or system.read(PROXY.folder / "identity.pem"), "CERTIFICATE")
 
 
 def make_identity() -> bool:
     if certificate():
         return False
-    BUNDLE.make_folder()
-    BUNDLE.write("identity.pem", new_identity())
+    PUBLICATION.make_folder()
+    PUBLICATION.write("identity.pem", new_identity())
     return True
 
 
 def _ask(command: str) -> str:
+    """Send a command to HAProxy. The reply is empty if it does not run, which a publication or a proof then finds."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(5)
-            connection.connect(str(RUN / "admin.sock"))
+            connection.connect(str(PROXY_RUN / "admin.sock"))
             connection.sendall(f"{command}\n".encode())
             return connection.makefile(errors="replace").read()
     except OSError:
@@ -65,12 +59,12 @@ def _worker() -> str:
 
 
 def statistics(kinds: int) -> list[dict[str, str]]:
-    """`kinds` is a sum: 1 for frontends, 2 for pools and 4 for replicas."""
+    """Read HAProxy's counters. `kinds` is a sum: 1 for frontends, 2 for pools and 4 for replicas."""
     return list(csv.DictReader(_ask(f"show stat -1 {kinds} -1").removeprefix("# ").splitlines()))
 
 
 def unreached() -> dict[str, str]:
-    """Each POOL/REPLICA whose last health check did not pass, with HAProxy's word for why."""
+    """List each POOL/REPLICA whose last health check did not pass, with HAProxy's word for why."""
     rows = statistics(4)
     return {
         f"{row['pxname']}/{row['svname']}": row["check_desc"] or "not checked yet"
@@ -85,32 +79,34 @@ def _complaints(output: str) -> str:
 
 
 def _take_up() -> None:
-    """A reload lets the old worker finish its requests. It is over when a new worker answers."""
-    status, output = system.attempt(PROGRAM, "-c", "-f", str(BUNDLE.folder / "haproxy.cfg"))
+    """Have HAProxy use its new files, and wait for a new worker to answer. The old one finishes its requests."""
+    status, output = system.attempt(HAPROXY, "-c", "-f", str(PROXY.folder / "haproxy.cfg"))
     if status:
         raise HostError(f"HAProxy refuses its new configuration, and keeps the old: {_complaints(output)}")
     before, since = _worker(), time.time()
-    system.attempt("systemctl", "reload" if before else "restart", BUNDLE.unit)
+    refusal = system.attempt("systemctl", "reload" if before else "restart", PROXY.unit)[1]
     while _worker() in ("", before):
         if time.time() - since > PATIENCE_SECONDS:
-            raise HostError(f"HAProxy did not start: {_complaints(system.journal(BUNDLE.unit, since, 2000))}")
+            why = _complaints(system.journal(PROXY.unit, since, 2000)) or refusal
+            raise HostError(f"HAProxy did not start: {why}")
         time.sleep(0.05)
 
 
-def publish(request: Doc) -> bool:
-    files = request["files"] | request["secrets"]
-    differing, stopped = BUNDLE.differing(files), not _worker()
-    if differing - {ACCESS} or stopped:
-        with BUNDLE.trying({name: text for name, text in files.items() if name != ACCESS}):
+def publish(request: PublishRequest) -> bool:
+    """Bring the files up to date, and have the service take them up. Tells whether anything changed."""
+    files = all_files(request)
+    differing, stopped = PUBLICATION.differing(files), not _worker()
+    if differing - {ACCESS_LIST} or stopped:
+        with PUBLICATION.trying({name: text for name, text in files.items() if name != ACCESS_LIST}):
             _take_up()
-    if ACCESS in differing:
-        BUNDLE.write(ACCESS, files[ACCESS])
-    BUNDLE.remember(request, files)
+    if ACCESS_LIST in differing:
+        PUBLICATION.write(ACCESS_LIST, files[ACCESS_LIST])
+    PUBLICATION.remember(request, files)
     return bool(differing) or stopped
 
 
-def prove(request: Doc) -> None:
-    """`replicas` describes each POOL/REPLICA that is known to be serving."""
+def prove(request: Proof) -> list[str]:
+    """Wait until HAProxy's health checks reach every replica that is known to be serving. Returns no warnings."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while missing := {name: why for name, why in unreached().items() if name in request["replicas"]}:
         if time.monotonic() > deadline:
@@ -121,4 +117,5 @@ def prove(request: Doc) -> None:
             )
         time.sleep(0.1)
     if not _worker():
-        raise HostError(f"HAProxy is not running. See journalctl -u {BUNDLE.unit}.")
+        raise HostError(f"HAProxy is not running. See journalctl -u {PROXY.unit}.")
+    return []
