@@ -10,8 +10,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.access import ModelDoor, ProxyPeers
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import proxy as on_host
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
@@ -41,11 +41,11 @@ class Proxy:
         (self.folder / "partial").write_text(text)
         (self.folder / "partial").replace(self.folder / name)
 
-    def start(self, routes: dict[str, list[str]], peers: dict[str, Any], **binds: Any) -> None:
+    def start(self, routes: dict[str, list[str]], peers: ProxyPeers, **binds: object) -> None:
         version = tuple(map(int, re.findall(r"\d+", run(self.program, "-v"))[:2]))
         places = {"run": self.folder, "folder": self.folder, "admitted": self.folder / "admitted"}
         places["carrier"] = self.folder / "carrier.sock"
-        files = proxy.configuration(routes, peers, patient_reload=version >= (2, 6), **places, **binds)
+        files = proxy.configuration(routes, peers, version, **places, **binds)
         for name, text in {**files, "identity.pem": self.identity}.items():
             self.write(name, text)
         with (self.folder / "log").open("w") as log:
@@ -70,7 +70,7 @@ class Proxy:
         return (self.folder / "log").read_text()
 
     def memory(self) -> int:
-        """The most that HAProxy and its carrier have had resident, in bytes."""
+        """Return the most that HAProxy and its carrier have had resident, in bytes."""
         texts = [Path(f"/proc/{each.pid}/status").read_text() for each in (self.process, *self.carriers)]
         return sum(int(re.findall(r"VmHWM:\s+(\d+)", text)[0]) for text in texts) * 1024
 
@@ -82,7 +82,7 @@ class Proxy:
 
 
 class Rig:
-    """`engines` has, for each host, the port of each of its models."""
+    """A gateway before a front door for each host. `engines` has, for each host, the port of each of its models."""
 
     def __init__(self, engines: dict[str, dict[str, int]], keys: dict[str, Key]) -> None:
         self.engines, self.gateway, self.doors = engines, Proxy(), {host: Proxy() for host in engines}
@@ -91,10 +91,10 @@ class Rig:
         }
         for host, door in self.doors.items():
             self.admit(host, "open")
-            peers = {"doors": {}, "gateways": {"gateway": self.gateway.certificate}}
+            peers = ProxyPeers(doors={}, gateways={"gateway": self.gateway.certificate})
             door.start({}, peers, door_bind=f"127.0.0.1:{door.port}", binds=[])
         known = {
-            host: {"address": "127.0.0.1", "port": each.port, "certificate": each.certificate}
+            host: ModelDoor(address="127.0.0.1", port=each.port, certificate=each.certificate, names=list(engines[host]))
             for host, each in self.doors.items()
         }
         self.set_keys(keys)

@@ -135,7 +135,6 @@ class Facts(Survey):
     largest: list[Holder]
     # Bytes free for the data folder.
     free: int
-    ssh_keys: list[str]
     # By port.
     listeners: dict[str, Holder]
     # Each asked file's hash, or None if it is missing.

@@ -11,6 +11,7 @@ from ..contract.link import LinkConfig
 from ..contract.services import UNITS
 from ..contract.state import Survey
 from ..contract.units import boot_id
+from .. import disk
 from .access import services
 from .base import containers, processes, system
 from .fetching import weights
@@ -74,8 +75,7 @@ def inspect(request: InspectionRequest) -> Facts:
         "daemon_json": daemon_json.compare(request["daemon_json"]),
         "memory": _memory(),
         "largest": processes.largest(3),
-        "free": system.free_bytes(data),
-        "ssh_keys": machine.ssh_host_keys(),
+        "free": disk.free_bytes(data),
         "listeners": {str(port): holder for port, holder in processes.listeners(request["ports"]).items()},
         "files": {path: system.sha256(path) for path in request["files"]},
         "missing_paths": [path for path in request["paths"] if not Path(path).exists()],

@@ -1,45 +1,58 @@
 """The part of the report that tells clients where to go."""
 
-from ...module_utils.contract.legacy import Doc
+from typing import NamedTuple
+
 from .. import kit
 from ..planning import access_rules
-from ..planning.fleet import FleetPlan, HostPlan
+from ..planning.plans import FleetPlan, HostPlan
+from ..planning.schema import Tokios
+
+
+class Entrance(NamedTuple):
+    title: str
+    url: str
+    # Each model, and the name that clients ask for here.
+    models: dict[str, str]
+    # The names of its keys.
+    keys: list[str]
+    tokios: bool = False
 
 
 def _url(host: HostPlan, plan: FleetPlan, address: str, port: int) -> str:
+    place = f"[{address}]" if ":" in address else address
     if not host.settings.gateway_certificate:
-        return f"http://{f'[{address}]' if ':' in address else address}:{port}"
-    from ..planning import certificate
+        return f"http://{place}:{port}"
+    from ..planning import certificate  # slow to import, and most fleets have none
 
     name = certificate.first_name(certificate.load(host.settings, plan.folder)[0])
-    return f"https://{name or (f'[{address}]' if ':' in address else address)}:{port}"
+    return f"https://{name or place}:{port}"
 
 
-def _entrances(host: HostPlan, plan: FleetPlan) -> list[Doc]:
+def _through_tokios(host: HostPlan, tokios: Tokios, models: dict[str, str]) -> Entrance:
+    offered = access_rules.allowed(host.keys[tokios.gateway_key], models) if tokios.gateway_key else list(host.offered)
+    names = {name: tokios.deployments.get(name, name) for name in offered}
+    return Entrance(f"{host.name}, through Tokios,", tokios.public_url.removesuffix("/v1"), names, [], tokios=True)
+
+
+def _entrances(host: HostPlan, plan: FleetPlan) -> list[Entrance]:
     settings, found = host.settings, []
     behind = plan.hosts.values() if host.is_gateway else [host]
     tasks = {name: model.task for each in behind for name, model in each.offered.items()}
     models = {name: name for name in sorted(tasks, key=lambda name: tasks[name] != "chat")}
-    ours = {"models": models, "keys": list(host.keys), "tokios": False}
     if host.is_open:
+        title = f"The gateway {host.name}" if host.is_gateway else host.name
         url = _url(host, plan, access_rules.address(host), settings.gateway_port)
-        found.append({"title": f"The gateway {host.name}" if host.is_gateway else host.name, "url": url, **ours})
+        found.append(Entrance(title, url, models, list(host.keys)))
     if tunnel := settings.tunnel:
         address = access_rules.address(plan.hosts[tunnel.relay]) if tunnel.listen == "0.0.0.0" else tunnel.listen
         title = f"{host.name}, through the relay {tunnel.relay},"
-        found.append({"title": title, "url": _url(host, plan, address, tunnel.port), **ours})
-    if tokios := settings.tokios:
-        offered = (
-            access_rules.allowed(host.keys[tokios.gateway_key], models) if tokios.gateway_key else list(host.offered)
-        )
-        names = {name: tokios.deployments.get(name, name) for name in offered}
-        url = tokios.public_url.removesuffix("/v1")
-        found.append(
-            {"title": f"{host.name}, through Tokios,", "url": url, "models": names, "keys": [], "tokios": True}
-        )
-    return [each for each in found if each["models"]]
+        found.append(Entrance(title, _url(host, plan, address, tunnel.port), models, list(host.keys)))
+    if settings.tokios:
+        found.append(_through_tokios(host, settings.tokios, models))
+    return [each for each in found if each.models]
 
 
 def text(plan: FleetPlan, hosts: list[str]) -> str:
+    """Write the settings for clients of these hosts' entrances."""
     entrances = [each for name in hosts if name in plan.hosts for each in _entrances(plan.hosts[name], plan)]
     return kit.render("clients.txt.j2", entrances=entrances).strip() if entrances else ""

@@ -1,45 +1,28 @@
 """What one host's files need to know of the others. It holds no secret."""
 
-import functools
 import ipaddress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.access import AccessFacts, ConnectorPeers, Peers, ProxyPeers, RelayPeers, Service
+from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.release import is_worker
+from ...module_utils.contract.state import Health, ServerSurvey
 from .. import kit
 from ..planning import access_rules, nodes
 from ..planning.description import HostDescription
 from ..planning.plans import FleetPlan, HostPlan
-from ..runs.state import Run
 
 
-@dataclass
-class Bundle:
-    """One service's files. `peers` is kept on the host, for runs in which those peers are not looked at."""
-
-    service: str
-    files: dict[str, str]
-    summary: str
-    secrets: dict[str, str] = field(default_factory=dict)
-    peers: Doc = field(default_factory=dict)
-    # What its proof is asked. A proof is repeated when this changes.
-    proof: Doc = field(default_factory=dict)
-    proof_secrets: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def version(self) -> str:
-        hidden = [self.secrets, self.proof_secrets]
-        secret_version = kit.slow_hash(kit.canonical(hidden)) if any(hidden) else ""
-        return kit.short_hash([self.files, self.summary, self.peers, self.proof, secret_version], 16)
-
-
-def services(host: HostPlan, facts: Doc) -> list[str]:
-    """A front door stays when its last model goes: it is needed until that has drained."""
+def services(host: HostPlan, facts: Facts) -> list[Service]:
+    """List the services that a host needs. A front door stays when its last model goes, as that has to drain."""
     tokios, serves = host.settings.tokios, host.models or facts["servers"] or facts["access"]["certificate"]
+    has_door = (host.place.gateways and serves) or (host.is_watched and not host.place.is_alone)
     wanted = {
-        "proxy": host.has_entrance or (host.place.gateways and serves) or (host.is_watched and not host.place.is_alone),
-        "relay": host.place.tunnels,
-        "connector": host.settings.tunnel or (tokios and (host.models or tokios.gateway_key)),
+        Service.PROXY: host.has_entrance or has_door,
+        Service.RELAY: host.place.tunnels,
+        Service.CONNECTOR: host.settings.tunnel or (tokios and (host.models or tokios.gateway_key)),
     }
     return [name for name in wanted if wanted[name]]
 
@@ -85,31 +68,60 @@ def has_job(described: HostDescription | None) -> bool:
     return bool(described["entrance"] or described["tunnels"] or described["cache_port"] or described["monitor"])
 
 
-def offered(survey: Doc) -> dict[str, Doc]:
-    """A host's servers that take requests, which a worker's rank does not."""
-    return {name: each for name, each in survey.get("servers", {}).items() if not is_worker(each["release"])}
+def offered(servers: dict[str, ServerSurvey]) -> dict[str, ServerSurvey]:
+    """Keep the servers that take requests, which a worker's rank does not."""
+    return {name: each for name, each in servers.items() if not is_worker(each["release"])}
 
 
+@dataclass
 class Network:
-    def __init__(self, run: Run) -> None:
-        self.run, self.hosts = run, run.network.get() or {}
-        self.access: Doc = functools.cache(lambda host: run.access.get(host) or {})
-        self.servers = functools.cache(lambda host: offered(run.sightings.get(host) or {}))
+    """The whole inventory, with what a run has found on those hosts that it has looked at."""
 
-    def remembered(self, host: str, service: str) -> Doc:
+    hosts: dict[str, HostDescription]
+    # Takes a host's name. The first gives None, and the second nothing, for a host that was not looked at.
+    seen: Callable[[str], AccessFacts | None]
+    all_servers: Callable[[str], dict[str, ServerSurvey]]
+
+    def access(self, host: str) -> AccessFacts:
+        """Return the facts of a host that the run must have looked at."""
+        if facts := self.seen(host):
+            return facts
+        raise KeyError(host)
+
+    def certificate(self, host: str) -> str:
+        """Return the certificate of a host's proxy, or nothing if it has none or was not looked at."""
+        facts = self.seen(host)
+        return facts["certificate"] if facts else ""
+
+    def servers(self, host: str) -> dict[str, ServerSurvey]:
+        return offered(self.all_servers(host))
+
+    def _remembered(self, host: str, service: Service) -> Peers:
         return self.access(host)["bundles"][service]["peers"]
 
+    def proxy_peers(self, host: str) -> ProxyPeers:
+        """Return what a host's proxy was last told of others. The next two do so for its other services."""
+        return cast(ProxyPeers, self._remembered(host, Service.PROXY) or {"doors": {}, "gateways": {}})
+
+    def relay_peers(self, host: str) -> RelayPeers:
+        return cast(RelayPeers, self._remembered(host, Service.RELAY))
+
+    def connector_peers(self, host: str) -> ConnectorPeers:
+        return cast(ConnectorPeers, self._remembered(host, Service.CONNECTOR))
+
     def served(self, host: str, healthy: bool = False) -> list[str]:
-        servers = self.servers(host).values()
-        chosen = [each for each in servers if not healthy or (each["health"] == "healthy" and not each["withheld"])]
-        return [name for each in chosen for name in (each["release"]["name"], *each["release"]["aliases"])]
+        """List the names that a host's servers answer to; if `healthy`, only of those that clients can reach now."""
+        servers = list(self.servers(host).values())
+        if healthy:
+            servers = [each for each in servers if each["health"] == Health.HEALTHY and not each["withheld"]]
+        return [name for each in servers for name in (each["release"]["name"], *each["release"]["aliases"])]
 
     def names(self, host: str) -> list[str]:
-        """With those that are on their way out, and those that a held or failed host still has."""
+        """List a host's planned names, with those on their way out and those that a held or failed host still has."""
         return sorted({*self.hosts[host]["names"], *self.served(host)})
 
     def address(self, host: str) -> str:
-        """For other hosts, to which a name in our SSH settings may mean nothing, and loopback means themselves."""
+        """Choose a host's address for the others. To them a name in our SSH settings, or loopback, is of no use."""
         given = self.hosts[host]["address"]
         try:
             is_usable = not ipaddress.ip_address(given).is_loopback
@@ -117,4 +129,5 @@ class Network:
             is_usable = False
         if is_usable or self.hosts[host]["address_is_chosen"]:
             return given
-        return self.access(host).get("address") or kit.slug(given)
+        facts = self.seen(host)
+        return (facts and facts["address"]) or kit.slug(given)

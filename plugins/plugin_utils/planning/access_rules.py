@@ -20,12 +20,12 @@ def allowed(key: Key, names: Iterable[str]) -> list[str]:
 
 
 def local_port(host: HostPlan) -> int:
-    """Where a connector reaches the host's gateway with no TLS, as the certificate is not for 127.0.0.1."""
+    """Return the port at which a connector reaches the gateway with no TLS. The certificate is not for 127.0.0.1."""
     return host.settings.gateway_port + (2 if host.settings.gateway_certificate else 0)
 
 
 def ports(host: HostPlan) -> dict[str, int]:
-    """What the host's proxy listens on."""
+    """List the ports of the host's proxy, by the variable that sets each."""
     settings, found = host.settings, {}
     if host.has_entrance:
         found["sparkfleet_gateway_port"] = settings.gateway_port
@@ -40,7 +40,7 @@ def ports(host: HostPlan) -> dict[str, int]:
 
 
 def service_ports(host: HostPlan) -> dict[str, int]:
-    """What its other services listen on."""
+    """List the ports of the host's other services, by the variable that sets each."""
     runs = {"cache_port": host.is_cache, "metrics_port": host.is_watched, "prometheus_port": host.is_monitor}
     return {f"sparkfleet_{name}": getattr(host.settings, name) for name in runs if runs[name]}
 
@@ -94,9 +94,7 @@ def _check_certificate(host: HostPlan, folder: Path, findings: Findings) -> None
         findings.warn(f"sparkfleet_gateway_certificate is valid until {ends:%Y-%m-%d}. Renew it.")
 
 
-def _check_tokios(host: HostPlan, tokios: Tokios, offered: set[str], findings: Findings) -> None:
-    if host.settings.tunnel:
-        findings.error("a host has one connector. Remove sparkfleet_tokios or sparkfleet_tunnel.")
+def _check_tokios_program(tokios: Tokios, findings: Findings) -> None:
     if bool(tokios.id) != bool(tokios.token) or not (tokios.pairing_code or (tokios.token and tokios.program)):
         findings.error("sparkfleet_tokios needs id, token and program from the console, or else a pairing_code.")
     for architecture, program in tokios.program.items():
@@ -104,6 +102,12 @@ def _check_tokios(host: HostPlan, tokios: Tokios, offered: set[str], findings: F
             findings.error(
                 f"sparkfleet_tokios.program.{architecture}: write amd64 or arm64, with sha256 and either url or file."
             )
+
+
+def _check_tokios(host: HostPlan, tokios: Tokios, offered: set[str], findings: Findings) -> None:
+    if host.settings.tunnel:
+        findings.error("a host has one connector. Remove sparkfleet_tokios or sparkfleet_tunnel.")
+    _check_tokios_program(tokios, findings)
     if tokios.gateway_key and not (host.is_gateway and tokios.gateway_key in host.keys):
         findings.error("sparkfleet_tokios.gateway_key must be the name of a key, on a host in the group gateways.")
     elif not (tokios.gateway_key or host.settings.models):
@@ -131,6 +135,7 @@ def address(host: HostPlan) -> str:
 
 
 def check(plan: FleetPlan, findings: Findings) -> None:
+    """Give each relay its tunnels, and check every host's ports, keys, certificate and connector."""
     _link_tunnels(plan, findings)
     if len(caches := [name for name, host in plan.hosts.items() if host.is_cache]) > 1:
         findings.error(f"the group caches has {' and '.join(caches)}. Keep one: a fleet has one cache.")

@@ -47,12 +47,12 @@ def _load(chain_given: str, key_given: str | None, folder: Path) -> tuple[x509.C
 
 
 def load(settings: Settings, folder: Path) -> tuple[x509.Certificate, str]:
-    """The server's certificate, and the chain with its key as HAProxy wants them."""
+    """Return the server's certificate, and the chain with its key as HAProxy wants them."""
     return _load(settings.gateway_certificate or "", settings.gateway_certificate_key, folder)
 
 
 def first_name(certificate: x509.Certificate) -> str:
-    """One that clients can put in a URL."""
+    """Return a name of the certificate that clients can put in a URL, if it has one."""
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except x509.ExtensionNotFound:

@@ -2,65 +2,86 @@
 
 import contextlib
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.release import all_weights
-from ..access.network import Network
+from ...module_utils.contract.facts import Address, Facts
+from ...module_utils.contract.fetching import CacheImage, CacheItem, CacheWeights, Pinned
+from ...module_utils.contract.release import Release, Weights, all_weights
 from ..findings import BadInput
 from ..planning import release
-from ..planning.fleet import FleetPlan
 from ..planning.lockfile import Lock
+from ..planning.model import ModelPlan
+from ..planning.plans import FleetPlan
 from ..prepare.common import ARCHITECTURES
+from . import publishers
+from .documents import Work
 from .state import Run
 
 
-def items(plan: FleetPlan, architectures: dict[str, Iterable[str]]) -> dict[str, Doc]:
-    """These hosts' pinned images, by digest, and weights, by id."""
-    found: dict[str, Doc] = {}
-    for name, kinds in architectures.items():
-        for model in plan.hosts[name].models.values():
-            pins = plan.lock.images.get(model.image.key, {})
-            found |= {
-                pins[each].digest: {"name": model.image.key, **pins[each].model_dump()}
-                for each in kinds
-                if each in pins
-            }
-            for source in [source for source in model.downloads if source.pin_key in plan.lock.models]:
-                # A file that cannot be chosen is reported with the host's release.
-                with contextlib.suppress(BadInput):
-                    weights = release.weights_of(model, plan.lock, source)
-                    found[weights["id"]] = weights
+def _items_of(model: ModelPlan, lock: Lock, architectures: Iterable[str]) -> dict[str, CacheItem]:
+    found: dict[str, CacheItem] = {}
+    pins = lock.images.get(model.image.key, {})
+    for pin in (pins[each] for each in architectures if each in pins):
+        found[pin.digest] = CacheImage(
+            name=model.image.key, digest=pin.digest, size=pin.size, created=pin.created, cuda=pin.cuda, awaited=False
+        )
+    for source in model.downloads:
+        if source.pin_key in lock.models:
+            # A file that cannot be chosen is reported with the host's release.
+            with contextlib.suppress(BadInput):
+                weights: CacheWeights = {**release.weights_of(model, lock, source), "awaited": False}
+                found[weights["id"]] = weights
     return found
 
 
-def _blobs(item: Doc) -> set[str]:
-    return {item["digest"].removeprefix("sha256:")} if "digest" in item else {file["hash"] for file in item["files"]}
+def items(plan: FleetPlan, architectures: Mapping[str, Iterable[str]]) -> dict[str, CacheItem]:
+    """Collect these hosts' pinned images, by digest, and their weights, by id."""
+    found: dict[str, CacheItem] = {}
+    for name, kinds in architectures.items():
+        for model in plan.hosts[name].models.values():
+            found |= _items_of(model, plan.lock, kinds)
+    return found
 
 
-def to_fill(plan: FleetPlan, facts: dict[str, Doc], work: dict[str, Doc]) -> dict[str, list[Doc]]:
-    """What the cache lacks, and what a host is about to fetch from it: that has its hashes checked first."""
+def _blobs(item: CacheItem) -> set[str]:
+    """Name the blobs whose presence shows that the cache has an item."""
+    if "digest" in item:
+        return {item["digest"].removeprefix("sha256:")}
+    return {file["hash"] for file in item["files"]}
+
+
+def _releases_for(job: str, own: Work) -> list[Release]:
+    return [each for each in own["releases"] if each["id"] in own["jobs"].get(job, [])]
+
+
+def _weights_to_fetch(own: Work) -> list[Weights]:
+    return [part for each in _releases_for("weights", own) for part in all_weights(each) if "id" in part]
+
+
+def _awaited(work: Iterable[Work]) -> set[str]:
+    """Collect the digests of the images, and the ids of the weights, that hosts are about to fetch."""
     awaited = set()
-    for own in work.values():
-        for each in own["releases"]:
-            awaited |= {each["image"]["digest"]} if each["id"] in own["jobs"].get("pull", []) else set()
-            parts = all_weights(each) if each["id"] in own["jobs"].get("weights", []) else []
-            awaited |= {part.get("id") for part in parts}
-    found = {}
+    for own in work:
+        awaited |= {each["image"]["digest"] for each in _releases_for("pull", own)}
+        awaited |= {part["id"] for part in _weights_to_fetch(own)}
+    return awaited
+
+
+def to_fill(plan: FleetPlan, facts: dict[str, Facts], work: dict[str, Work]) -> dict[str, list[CacheItem]]:
+    """List what the cache lacks, and what a host is about to fetch from it: that has its hashes checked first."""
+    awaited, found = _awaited(work.values()), dict[str, list[CacheItem]]()
     for name in [name for name in facts if plan.hosts[name].is_cache]:
         also, stored = plan.hosts[name].settings.cache_architectures, set(facts[name]["blobs"])
         kinds = {host: [ARCHITECTURES.get(each["os"]["machine"], ""), *also] for host, each in facts.items()}
-        wanted = items(plan, dict(kinds))
-        found[name] = [
-            {**item, "awaited": key in awaited}
-            for key, item in wanted.items()
-            if key in awaited or _blobs(item) - stored
-        ]
-    return {name: each for name, each in found.items() if each}
+        for key, item in items(plan, kinds).items():
+            item["awaited"] = key in awaited
+            if item["awaited"] or _blobs(item) - stored:
+                found.setdefault(name, []).append(item)
+    return found
 
 
-def shared_links(own: list[Doc], theirs: list[Doc]) -> list[str]:
-    """Their addresses on networks that we are on too, the fastest first."""
+def shared_links(own: list[Address], theirs: list[Address]) -> list[str]:
+    """List their addresses on networks that we are on too, the fastest first."""
     speeds = {}
     for near in own:
         for far in theirs:
@@ -71,30 +92,27 @@ def shared_links(own: list[Doc], theirs: list[Doc]) -> list[str]:
 
 
 def peers(run: Run, host: str) -> list[str]:
-    network = Network(run)
+    """List the URLs at which a host may reach the fleet's cache, the fastest first."""
+    network = publishers.network_of(run)
     for name, described in network.hosts.items():
         if described["cache_port"] and name != host:
             theirs = run.facts.get(name)
             direct = shared_links(run.facts[host]["links"], theirs["links"]) if theirs else []
-            addresses = [
-                f"[{each}]" if ":" in each else each for each in dict.fromkeys([*direct, network.address(name)])
-            ]
-            return [f"http://{each}:{described['cache_port']}" for each in addresses]
+            addresses = dict.fromkeys([*direct, network.address(name)])
+            places = [f"[{each}]" if ":" in each else each for each in addresses]
+            return [f"http://{each}:{described['cache_port']}" for each in places]
     return []
 
 
-def pinned(lock: Lock) -> Doc:
-    return {
-        "digests": [pin.digest for pins in lock.images.values() for pin in pins.values()],
-        "hashes": [file.hash for pin in lock.models.values() for file in pin.files],
-    }
+def pinned(lock: Lock) -> Pinned:
+    return Pinned(
+        digests=[pin.digest for pins in lock.images.values() for pin in pins.values()],
+        hashes=[file.hash for pin in lock.models.values() for file in pin.files],
+    )
 
 
-def download_size(own: Doc, facts: Doc) -> int:
-    """At most: layers that the host has from another image are counted too."""
-    chosen = {
-        job: [each for each in own["releases"] if each["id"] in own["jobs"].get(job, [])] for job in ("pull", "weights")
-    }
-    sizes = {each["image"]["digest"]: each["image"]["size"] for each in chosen["pull"]}
-    files = [file for each in chosen["weights"] for part in all_weights(each) for file in part.get("files", [])]
-    return sum((sizes | {file["hash"]: file["size"] for file in files if file["hash"] not in facts["blobs"]}).values())
+def download_size(own: Work, facts: Facts) -> int:
+    """Count the bytes that a host would download, at most: layers that it has from another image count too."""
+    images = {each["image"]["digest"]: each["image"]["size"] for each in _releases_for("pull", own)}
+    files = {file["hash"]: file["size"] for part in _weights_to_fetch(own) for file in part["files"]}
+    return sum(images.values()) + sum(size for name, size in files.items() if name not in facts["blobs"])

@@ -18,19 +18,22 @@ from . import system
 
 # A local tag keeps `docker image prune` away, and means the same in both of Docker's image stores.
 TAG = "sparkfleet.local/engine"
+SOCKET = "/var/run/docker.sock"
 LABEL = "sparkfleet.release"
 
 
-class _Socket(http.client.HTTPConnection):
+class Socket(http.client.HTTPConnection):
+    """A connection to Docker's API."""
+
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(30)
-        self.sock.connect("/var/run/docker.sock")
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(SOCKET)
 
 
 def ask(path: str) -> Any:
     """Read from the engine's socket, at a tenth of the cost of the docker command. None if there is no answer."""
-    connection = _Socket("docker")
+    connection = Socket("docker", timeout=30)
     try:
         connection.request("GET", path)
         response = connection.getresponse()

@@ -110,22 +110,6 @@ def exclusive(name: str) -> Iterator[None]:
         yield
 
 
-def free_bytes(path: str | Path) -> int:
-    existing = next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
-    usage = os.statvfs(existing)
-    return usage.f_bavail * usage.f_frsize
-
-
-def require_space(path: str | Path, needed: int, purpose: str) -> None:
-    """Refuse a download that would leave the disk too full for the system to work."""
-    spare, free = 2 * GIB, free_bytes(path)
-    if needed and needed + spare > free:
-        raise HostError(
-            f"{purpose} needs {size(needed)} in {path}, with {size(spare)} to spare, and {size(free)} is free. "
-            "Make room: `sparkfleet prune` removes old images and weights."
-        )
-
-
 def unit_states(names: list[str]) -> dict[str, UnitState]:
     if not names:
         return {}

@@ -16,9 +16,8 @@ from ...contract.release import Image
 from ...contract.units import size
 from ...contract.words import FreeForm, Say
 from ...download.sources import NETWORK_ERRORS
-from ..base import system
+from ..base import containers, system
 
-SOCKET = "/var/run/docker.sock"
 # Where `docker login` leaves root's logins.
 LOGINS = Path("/root/.docker/config.json")
 
@@ -29,13 +28,6 @@ class PullFailed(HostError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
-
-
-class _Docker(http.client.HTTPConnection):
-    def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(self.timeout)
-        self.sock.connect(SOCKET)
 
 
 @dataclass
@@ -134,7 +126,7 @@ def pull(repository: str, image: Image, login: dict[str, str], stall_seconds: fl
     say(f"{image['name']}: pulling")
     query = urlencode({"fromImage": repository, "tag": image["digest"]})
     headers = {"X-Registry-Auth": base64.urlsafe_b64encode(json.dumps(login).encode()).decode()}
-    connection = _Docker("docker", timeout=stall_seconds)
+    connection = containers.Socket("docker", timeout=stall_seconds)
     try:
         connection.request("POST", f"/images/create?{query}", headers=headers)
         with connection.getresponse() as response:

@@ -66,7 +66,3 @@ def apt_sources() -> dict[str, list[str]]:
     return {str(path): repository_urls(read(path)) for path in paths}
 
 
-def ssh_host_keys() -> list[str]:
-    """Return a short hash of each SSH host key."""
-    keys = [read(path).split()[1:2] for path in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))]
-    return [hashlib.sha256(key[0].encode()).hexdigest()[:16] for key in keys if key]

@@ -39,9 +39,28 @@ def _drop_name(name: str) -> str:
     return (output or f"docker rmi exited with status {status}") if status else ""
 
 
-def _is_gone(image_id: str) -> bool:
+def _repository(reference: str) -> str:
+    """Return a reference's repository as Docker lists it, which leaves out Docker Hub's name."""
+    return reference.partition("@")[0].removeprefix("docker.io/library/").removeprefix("docker.io/")
+
+
+def _may_drop(reference: str, names: list[str]) -> bool:
+    """Tell whether the reference by which an image was pulled is there, and can go with no name of the user's.
+
+    The containerd store lists references by digest among the tags, and drops a repository's tags with them.
+    """
+    tagged_in = [name.rpartition(":")[0] for name in names if "@" not in name]
+    return bool(reference and _repository(reference) not in tagged_in and containers.image(reference))
+
+
+def _see_whether_gone(image_id: str, title: str, swept: Swept) -> None:
     listed = containers.ask("/images/json?all=1")
-    return listed is not None and image_id not in [each["Id"] for each in listed]
+    if listed is not None and image_id not in [each["Id"] for each in listed]:
+        return swept.removed.append(title)
+    left = containers.image(image_id) or {}
+    if names := left.get("RepoTags") or left.get("RepoDigests"):
+        return swept.notes.append(f"{title} stays: it also has the name {names[0]}")
+    return swept.warnings.append(f"{title} may still be there: see `docker images --all`")
 
 
 def _remove_image(digest: str, swept: Swept) -> None:
@@ -49,30 +68,17 @@ def _remove_image(digest: str, swept: Swept) -> None:
     title, tag, receipt = f"image {digest[:19]}", containers.tag(digest), images.receipt(digest)
     if not (found := containers.image(tag)):
         return swept.warnings.append(f"{title} stays: Docker lists it, and does not describe it")
-    reference, others = system.read(receipt), [name for name in found["RepoTags"] if name != tag]
-    if not reference and not others:
+    reference = system.read(receipt)
+    if not reference and found["RepoTags"] == [tag]:
         # The user pulled it by its digest, and it could go with its last tag.
         return swept.notes.append(f"{title} stays: sparkfleet did not pull it")
-    # The containerd store lists references by digest among the tags, and drops a repository's tags with them.
-    their_tags = [name for name in others if "@" not in name]
-    shares_repository = any(name.rpartition(":")[0] == _repository(reference) for name in their_tags)
-    is_ours = reference and not shares_repository and containers.image(reference)
     # The tag goes last, so that a later prune finds an image that this one could not remove.
-    for name in [reference, tag] if is_ours else [tag]:
+    names = [reference, tag] if _may_drop(reference, found["RepoTags"]) else [tag]
+    for name in names:
         if refusal := _drop_name(name):
             return swept.warnings.append(f"{title} stays: {refusal}")
     receipt.unlink(missing_ok=True)
-    if _is_gone(found["Id"]):
-        return swept.removed.append(title)
-    left = containers.image(found["Id"]) or {}
-    if names := left.get("RepoTags") or left.get("RepoDigests"):
-        return swept.notes.append(f"{title} stays: it also has the name {names[0]}")
-    return swept.warnings.append(f"{title} may still be there: see `docker images --all`")
-
-
-def _repository(reference: str) -> str:
-    """Return a reference's repository as Docker lists it, which leaves out Docker Hub's name."""
-    return reference.partition("@")[0].removeprefix("docker.io/library/").removeprefix("docker.io/")
+    return _see_whether_gone(found["Id"], title, swept)
 
 
 def _sweep_images(kept: list[Release], swept: Swept) -> None:
