@@ -94,7 +94,9 @@ class Rig:
             peers = ProxyPeers(doors={}, gateways={"gateway": self.gateway.certificate})
             door.start({}, peers, door_bind=f"127.0.0.1:{door.port}", binds=[])
         known = {
-            host: ModelDoor(address="127.0.0.1", port=each.port, certificate=each.certificate, names=list(engines[host]))
+            host: ModelDoor(
+                address="127.0.0.1", port=each.port, certificate=each.certificate, names=list(engines[host])
+            )
             for host, each in self.doors.items()
         }
         self.set_keys(keys)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from .. import disk
 from ..contract.errors import HostError
 from ..contract.facts import Address, Facts, InspectionRequest
 from ..contract.link import LinkConfig
 from ..contract.services import UNITS
 from ..contract.state import Survey
 from ..contract.units import boot_id
-from .. import disk
 from .access import services
 from .base import containers, processes, system
 from .fetching import weights

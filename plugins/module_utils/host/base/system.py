@@ -17,7 +17,6 @@ from ... import atomic
 from ...contract import paths
 from ...contract.errors import HostError
 from ...contract.state import UnitState
-from ...contract.units import GIB, size
 from ...contract.words import FreeForm
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import http.client
 import json
-import socket
 import time
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from ... import disk
 from ...contract.facts import Container, Docker
 from ...contract.words import FreeForm
 from ..base import containers, image_store, system
@@ -43,6 +42,6 @@ def facts(has_gpu: bool, slugs: list[str]) -> Docker:
         version=info.get("ServerVersion", ""),
         cdi=bool(info.get("CDISpecDirs")),
         cgroup_driver=info.get("CgroupDriver", ""),
-        free=system.free_bytes(image_store.folder(info)),
+        free=disk.free_bytes(image_store.folder(info)),
         containers=[_container(each, has_gpu, slugs) for each in running or []],
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -64,5 +63,3 @@ def apt_sources() -> dict[str, list[str]]:
     folder = Path("/etc/apt/sources.list.d")
     paths = [Path("/etc/apt/sources.list"), *folder.glob("*.list"), *folder.glob("*.sources")]
     return {str(path): repository_urls(read(path)) for path in paths}
-
-
