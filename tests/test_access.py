@@ -13,7 +13,7 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet impo
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.place import PLACE, Place
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import NAME_PATTERN
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import gateway
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import work
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import publishers, work
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.state import Run
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,6 +33,10 @@ def fleet(gateways=("gw",), **hosts):
     return plan_fleet(variables, ROOT / "tests", pinned(), findings), findings
 
 
+def publication(service, host, seen):
+    return publishing.publication(service, host, seen, ROOT / "tests")
+
+
 def looked_at(tmp_path, plan, **hosts):
     """A run that has inspected these hosts. Each serves its models, and has these facts of access."""
     run = Run(tmp_path)
@@ -44,7 +48,7 @@ def looked_at(tmp_path, plan, **hosts):
         servers = {"m": {"release": release, "health": "healthy", "withheld": False}} if release else {}
         run.access[name] = access(**{"certificate": f"of {name}", "haproxy": "2.8.5", **own})
         run.sightings[name] = {"servers": servers}
-    return network.Network(run)
+    return publishers.network_of(run)
 
 
 @pytest.mark.parametrize(
@@ -103,30 +107,70 @@ def test_two_tunnels_cannot_share_a_relays_port():
 )
 def test_the_address_at_which_a_gateway_reaches_a_host(tmp_path, chosen, ssh, used):
     plan = fleet(gw={}, a={"models": {"m": QWEN}, "address": chosen, PLACE: Place(["gw"], ssh)})[0]
-    made = publishing.bundle("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={}, a={"address": "10.9.9.9"}))
+    made = publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={}, a={"address": "10.9.9.9"}))
     assert f"server a {used}:4001 " in made.files["haproxy.cfg"]
 
 
 def test_a_host_that_is_not_looked_at_keeps_its_routes_until_it_leaves_the_inventory(tmp_path):
     serving = {"models": {"m": QWEN}}
     plan = fleet(gw={}, a=serving, b=serving)[0]
-    whole = publishing.bundle("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={}, a={}, b={}))
+    whole = publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={}, a={}, b={}))
     assert whole.summary == "routes m to a, b\n"
     remembering = {"bundles": {"proxy": {"peers": whole.peers}}}
-    assert publishing.bundle("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw=remembering)) == whole
+    assert publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw=remembering)) == whole
     plan = fleet(gw={}, a=serving)[0]
     assert (
-        publishing.bundle("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw=remembering)).summary
-        == "routes m to a\n"
+        publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw=remembering)).summary == "routes m to a\n"
     )
+
+
+@pytest.mark.parametrize(("haproxy", "is_told"), [("2.4.30-0ubuntu1", False), ("3.0.11-1", False), ("3.2.9-1", True)])
+def test_a_new_haproxy_is_told_how_to_pass_booleans_before_it_loads_lua(tmp_path, haproxy, is_told):
+    plan = fleet(gw={})[0]
+    made = publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={"haproxy": haproxy}))
+    before, _, after = made.files["haproxy.cfg"].partition("lua-load")
+    assert ("\n  tune.lua.bool-sample-conversion normal\n" in before, "bool-sample" in after) == (is_told, False)
+
+
+def test_the_proof_of_tokios_waits_for_a_model_to_be_up(tmp_path):
+    plan = fleet((), a={"models": {"m": QWEN}, "tokios": {**TOKIOS, "client_key": SECRET}})[0]
+    host, seen = plan.hosts["a"], looked_at(tmp_path, plan, a={})
+    made = publication("connector", host, seen)
+    seen.access("a")["bundles"]["connector"] |= {"version": made.version, "intact": True}
+    assert (publishing.is_due(made, host, seen), publishing.proof(made, host, seen)["deployments"]) == (True, ["m"])
+    seen.all_servers("a")["m"]["health"] = "down"
+    assert (publishing.is_due(made, host, seen), publishing.proof(made, host, seen)["postponed"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("seen", "changes", "chosen", "warning"),
+    [
+        ("gw a b vps", {}, "", ""),
+        ("gw a b vps", {"a": {"switch": True}}, "gw a", ""),
+        ("gw a b vps", {"b": {"switch": True}}, "gw b vps", ""),
+        ("gw a b vps", {"gw": {"steps": {"gateway": {}}}}, "gw a b vps", ""),
+        ("a", {"a": {"switch": True, "changes": {"m": "new"}}}, "a", "this gateway is not in the run"),
+        ("gw b", {"b": {"steps": {"connector": {}}}}, "gw b", "its relay vps is not in the run"),
+    ],
+)
+def test_the_hosts_that_publish_are_those_that_a_change_can_reach(tmp_path, seen, changes, chosen, warning):
+    serving = {"models": {"m": QWEN}}
+    plan, findings = fleet(gw={}, a=serving, b={**serving, "tunnel": {"relay": "vps"}}, vps={})[0], Findings()
+    published = {"bundles": {"proxy": {"version": "1"}}}
+    looked_at(tmp_path, plan, **dict.fromkeys(seen.split(), published))
+    run = Run(tmp_path)
+    for name in seen.split():
+        run.work[name] = {"steps": {}, "changes": {}, "switch": False, **changes.get(name, {})}
+    assert publishers.choose(run, [], findings) == chosen.split()
+    assert (warning in findings.text(), len(findings.items)) == (True, bool(warning))
 
 
 def test_a_key_changes_only_the_file_that_needs_no_reload(tmp_path):
     made = []
     for key in (SECRET, SECRET + "2"):
         plan = fleet(gw={"gateway_keys": {"a": key}, "models": {"m": QWEN}})[0]
-        made.append(publishing.bundle("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={})))
-    assert (made[0].files, list(made[0].secrets)) == (made[1].files, [on_host.ACCESS])
+        made.append(publication("proxy", plan.hosts["gw"], looked_at(tmp_path, plan, gw={})))
+    assert (made[0].files, list(made[0].secrets)) == (made[1].files, ["access"])
     assert made[0].version != made[1].version
     assert SECRET not in repr(made)
 
@@ -134,7 +178,7 @@ def test_a_key_changes_only_the_file_that_needs_no_reload(tmp_path):
 def test_the_tokios_configuration_is_in_the_vendors_schema_and_the_guides_example_is_not(tmp_path):
     plan = fleet((), a={"models": {"m": {**QWEN, "args": {"max-num-seqs": 16}}}, "tokios": TOKIOS})[0]
     document = json.loads(
-        publishing.bundle("connector", plan.hosts["a"], looked_at(tmp_path, plan, a={})).secrets["tokios.json"]
+        publication("connector", plan.hosts["a"], looked_at(tmp_path, plan, a={})).secrets["tokios.json"]
     )
     document["Connector"]["Upstreams"]["m"]["ApiKey"] = "which the host fills in"
     assert {"/chat/completions", "/responses", "/messages"} < set(vendor.routes(document)["m"]["AllowedPaths"])

@@ -9,6 +9,8 @@ from lab import engine, engines, recipes, weights
 from lab.clients import ask, client
 from lab.common import REGISTRY, wait_for
 
+TOLERANT = {"checks": {"on_gpu": "warn"}, "aliases": ["org/Other"]}
+
 
 def image(name):
     engines.publish(engine.start(), name)
@@ -16,12 +18,16 @@ def image(name):
 
 
 def test_ollamas_fall_back_to_the_cpu_is_noticed(lab, node):
+    if node.answer():
+        lab.cli("uninstall", "--yes")
     assert "Ollama runs 100% of the model on the CPU" in lab.site(ok=False)
     assert not node.answer()
 
 
 def test_ollama_serves_a_model_of_its_library_and_keeps_it_loaded(lab, node):
-    lab.override(checks={"on_gpu": "warn"}, aliases=["org/Other"])
+    if node.answer():
+        lab.cli("uninstall", "--yes")
+    lab.override(**TOLERANT)
     assert "its KV cache is 45 MiB, within the estimate" in lab.site()
     assert "Paris" in node.answer()
     assert '"context_length":2048' in (loaded := node.sh("curl -s 127.0.0.1:8000/api/ps"))
@@ -41,14 +47,29 @@ def test_llamacpps_parser_accepts_every_recipe_and_ollama_knows_its_variables(la
             refused.add(flag)
             del argv[at : at + 2]
     assert refused <= {"--load-mode"}
+    lab.override(**TOLERANT)
+    lab.site()
     used = {each.partition("=")[0] for each in node.container()["Config"]["Env"] if each.startswith("OLLAMA_")}
     assert len(used) > 5
     assert used <= set(re.findall(r"OLLAMA_\w+", node.sh("docker exec sparkfleet-smol ollama serve --help")))
 
 
+def test_a_cpu_build_of_llamacpp_is_refused_on_a_gpu_while_the_old_release_serves(lab, node):
+    lab.override(**TOLERANT)
+    lab.site()
+    before = lab.containers()
+    lab.unset("overrides")
+    lab.set(models={"smol": {"engine": "llamacpp", "image": image("llamacpp"), "model": weights.SMOL_GGUF}})
+    text = " ".join(lab.site(ok=False).split())
+    assert "finds no GPU, and would run on the CPU" in text
+    assert "--list-devices` said:" in text
+    assert "Available devices:" in text
+    assert (lab.containers(), "Paris" in node.answer()) == (before, True)
+
+
 def test_an_external_server_is_verified_and_routed_and_never_restarted(lab, node):
     entry = {"engine": "external", "port": 1234, "env": {"API_KEY": "its-own-key"}, "timeouts": {"start": 2}}
-    lab.set(models={"smol": {**lab.entry, "checks": {"on_gpu": "warn"}, "aliases": ["org/Other"]}, "studio": entry})
+    lab.set(models={"smol": {**lab.entry, **TOLERANT}, "studio": entry})
     assert "no server answered at http://127.0.0.1:1234/v1/models" in lab.site(ok=False)
     node.sh(
         "systemd-run -u studio -E VLLM_API_KEY=its-own-key python3 /opt/lab/fake_engine.py --port 1234 --alias studio"
@@ -73,7 +94,7 @@ def test_ollama_serves_a_gguf_from_the_hub_also_after_a_reboot(lab, node):
 @pytest.mark.full
 def test_llamacpp_loads_a_split_gguf_and_a_draft_model(lab, node):
     weights.publish_split()
-    args = {"ctx-size": 2048, "model-draft": weights.SMOL_GGUF, "spec-type": "draft-simple"}
+    args = {"n-gpu-layers": 0, "ctx-size": 2048, "model-draft": weights.SMOL_GGUF, "spec-type": "draft-simple"}
     lab.set(models={"smol": {"image": image("llamacpp"), "model": weights.SMOL_SPLIT, "args": args}})
     lab.site()
     assert "Paris" in node.answer()
@@ -95,9 +116,9 @@ def test_atlas_gets_its_key_by_a_file_and_the_estimate_is_compared(lab, node):
 
 @pytest.mark.full
 def test_what_cannot_fit_is_refused_before_any_download(lab, node):
-    before = node.sh("ls /var/lib/sparkfleet/blobs")
+    before = node.sh("ls /var/lib/sparkfleet/blobs; true")
     weights.publish("vllm")
     entry = {"engine": "vllm", "image": image("fake"), "model": weights.SMOL, "args": {"gpu-memory-utilization": 0.01}}
     lab.set(models={"smol": entry})
     assert "raise args.gpu-memory-utilization to 0.0" in lab.site(ok=False)
-    assert node.sh("ls /var/lib/sparkfleet/blobs") == before
+    assert node.sh("ls /var/lib/sparkfleet/blobs; true") == before

@@ -4,12 +4,22 @@ import ssl
 import openai
 import pytest
 
-from lab import fleet
+from lab import baseline, fleet
 from lab.clients import ANN, ask, client, steady_load
 from lab.common import STATE, run, wait_for
 from lab.user import PROGRAMS, execute
 
 BOB = "sk-labOnlyKeyOfBob0123456789"
+
+
+@pytest.fixture(autouse=True)
+def _watched(lab):
+    yield from baseline.watch(lab)
+
+
+@pytest.fixture
+def converged(lab):
+    baseline.restore(lab)
 
 
 @pytest.fixture
@@ -27,6 +37,7 @@ def troubles(answers):
     return [each for each in answers if each.trouble]
 
 
+@pytest.mark.usefixtures("converged")
 def test_one_url_streams_from_both_replicas(gateway):
     answer = ask(client(gateway.address))
     assert ("Paris" in answer.text, answer.pieces > 3, answer.trouble) == (True, True, "")
@@ -35,6 +46,13 @@ def test_one_url_streams_from_both_replicas(gateway):
     assert "key=ann route=/v1/chat/completions model=smol replica=lab-0" in gateway.sh("journalctl -u sparkfleet-proxy")
 
 
+@pytest.mark.usefixtures("converged")
+def test_no_version_of_haproxy_warns_of_its_configuration(lab):
+    said = [host.sh("haproxy -c -f /etc/sparkfleet/proxy/haproxy.cfg 2>&1") for host in lab.named.values()]
+    assert [text for text in said if "WARNING" in text] == []
+
+
+@pytest.mark.usefixtures("converged")
 def test_the_other_routes_reach_real_llamacpp(gateway):
     through, question = client(gateway.address), "What is the capital of France?"
     assert through.completions.create(model="smol", prompt="One, two,", max_tokens=3).choices[0].text
@@ -43,6 +61,7 @@ def test_the_other_routes_reach_real_llamacpp(gateway):
     assert "Paris" in through.post("/messages", body=body, cast_to=object)["content"][0]["text"]
 
 
+@pytest.mark.usefixtures("converged")
 def test_a_gateway_gets_no_docker_and_a_run_with_no_change_prints_the_settings(lab, gateway):
     text = lab.site()
     assert text.count("changed=0") == 3
@@ -53,6 +72,7 @@ def test_a_gateway_gets_no_docker_and_a_run_with_no_change_prints_the_settings(l
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("converged")
 def test_a_rollout_and_a_failed_rollout_lose_no_request(lab, gateway):
     before = lab.containers()
     with steady_load(client(gateway.address)) as answers:
@@ -67,6 +87,7 @@ def test_a_rollout_and_a_failed_rollout_lose_no_request(lab, gateway):
     assert {each.replica for each in answers} == {"lab-01", "lab-02"}
 
 
+@pytest.mark.usefixtures("converged")
 def test_keys_and_routes_change_under_load_and_no_secret_shows(lab, gateway, tmp_path):
     (tmp_path / "password").write_text("only for the lab")
     vault = ["--vault-password-file", str(tmp_path / "password")]
@@ -94,17 +115,22 @@ def test_keys_and_routes_change_under_load_and_no_secret_shows(lab, gateway, tmp
 
 
 def test_a_run_with_a_limit_leaves_the_other_hosts_routes(lab, gateway):
+    lab.set("lab-02", models={"smol": lab.entry, "other": {**lab.entry, "port": 8001}})
+    lab.site()
+    del lab.places["lab-02"]["sparkfleet_models"]
     lab.set("lab-01", overrides={"smol": {"aliases": ["tiny"]}})
     lab.site("--limit", "lab-01,lab-gw")
     assert ask(client(gateway.address), model="tiny").replica == "lab-01"
     assert ask(client(gateway.address), model="other").replica == "lab-02"
     assert replicas(gateway) == {"lab-01", "lab-02"}
     lab.restore()
-    lab.site()
+    baseline.mark_changed()
+    baseline.restore(lab)
     assert [model.id for model in client(gateway.address).models.list()] == ["smol"]
 
 
 @pytest.mark.parametrize("what", ["engine", pytest.param("host", marks=pytest.mark.full)])
+@pytest.mark.usefixtures("converged")
 def test_when_a_replica_is_killed_only_its_own_streams_fail(lab, gateway, what):
     victim = lab.hosts[1]
     wait_for("both replicas", lambda: len(replicas(gateway)) == 2)
@@ -117,6 +143,7 @@ def test_when_a_replica_is_killed_only_its_own_streams_fail(lab, gateway, what):
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("converged")
 def test_a_hand_edit_is_repaired_and_a_closed_firewall_is_named(lab, node, gateway):
     gateway.sh("echo nonsense >> /etc/sparkfleet/proxy/haproxy.cfg && systemctl stop sparkfleet-proxy")
     node.sh("iptables -I INPUT -p tcp --dport 4001 -j REJECT")
@@ -158,6 +185,8 @@ def test_a_single_host_opens_to_the_lan_with_the_users_certificate(lab, node, ga
     assert not lab.hosts[1].succeeds("pgrep haproxy || test -e /etc/sparkfleet/proxy")
 
 
+@pytest.mark.usefixtures("converged")
 def test_uninstall_takes_the_proxy_away(lab, gateway):
+    baseline.mark_changed()
     lab.cli("uninstall", "--yes", "--limit", "lab-gw")
     assert not gateway.succeeds("pgrep haproxy || ls /etc/systemd/system | grep sparkfleet || ls /run/sparkfleet-*")

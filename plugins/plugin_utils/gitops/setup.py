@@ -7,14 +7,13 @@ import re
 from ...module_utils.contract.facts import Facts
 from .. import kit
 from ..access import network
-from ..access.network import Network
 from ..findings import Findings
 from ..planning import access_rules
 from ..planning.plans import FleetPlan
 from ..planning.schema import GitOps
 from ..prepare.common import Situation, proxy_environment, version
 from ..prepare.steps import File, Steps
-from ..runs import work
+from ..runs import publishers, work
 from ..runs.documents import IDLE
 from ..runs.state import Run
 from . import places, stored, wheel
@@ -58,7 +57,7 @@ def _signers(gitops: GitOps, findings: Findings) -> list[File]:
 
 def _logins(plan: FleetPlan, run: Run) -> list[File]:
     """Write how to reach each host. Its keys came over our own SSH connection, so no first contact is trusted."""
-    files, addresses = [], Network(run)
+    files, addresses = [], publishers.network_of(run)
     for name, host in plan.hosts.items():
         if not (access := run.access.get(name)):
             continue  # outside the run: each host has files of its own, so that --limit leaves the others

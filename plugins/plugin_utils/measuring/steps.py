@@ -59,7 +59,7 @@ def _deployments(facts: dict[str, Doc], plan: FleetPlan) -> dict[tuple[str, str]
     found = {}
     for host, own in facts.items():
         review.review(plan.hosts[host], plan.lock, Findings(), work.seen(own, {}))
-        for name, server in offered(own).items():
+        for name, server in offered(own.get("servers", {})).items():
             found[host, name] = report.deployment(host, server["release"], own, plan.hosts[host].models.get(name))
     return found
 

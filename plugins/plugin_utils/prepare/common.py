@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils.contract.access import Service
 from ...module_utils.contract.facts import Driver, Facts, OperatingSystem
 from ...module_utils.contract.memory import holder_label
 from ...module_utils.contract.services import UNITS
@@ -40,7 +41,7 @@ class Situation:
     # The newest CUDA among the host's images, or empty if none of them says.
     cuda: str = ""
     # Which of proxy, relay and connector the host is to run.
-    services: list[str] = field(default_factory=list)
+    services: list[Service] = field(default_factory=list)
     folder: Path = Path()
     is_cache: bool = False
     name: str = ""

@@ -102,8 +102,12 @@ def _examine_machine(facts: Facts, fleet: dict[str, Facts], findings: Findings) 
             findings.warn(
                 f"GPU {card['index']} is at {card['celsius']} C. Check its airflow, or set sparkfleet_gpu_max_mhz."
             )
-    keys = set(facts["ssh_keys"])
-    twins = [name for name, other in fleet.items() if other["boot"] != facts["boot"] and keys & set(other["ssh_keys"])]
+    keys = set(facts["access"]["host_keys"])
+    twins = [
+        name
+        for name, other in fleet.items()
+        if other["boot"] != facts["boot"] and keys & set(other["access"]["host_keys"])
+    ]
     if twins:
         findings.warn(
             f"it shares its SSH host key with {', '.join(twins)}, as early factory images do. Run "

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.state import Owner
 from ...module_utils.contract.words import FreeForm
-from ..access import clients, network, publishing
+from ..access import clients, network
 from ..findings import Findings
 from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
-from . import owner, preflight, ranks, rollout, supply, work
+from . import owner, preflight, publishers, ranks, rollout, supply, work
 from .documents import IDLE, Fleet, HostRules, Order, Work
 from .state import Run
 from .terms import DEPLOYING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
@@ -206,8 +206,8 @@ def _deployment(
     if scope in (Scope.ALL, Scope.CACHE):
         for name, items in supply.to_fill(plan, facts, found).items():
             run.fills[name] = items
-    stale = publishing.outdated(plan, list(facts), run)
-    if scope in publishing.SCOPES:
+    stale = publishers.outdated(plan, list(facts), run)
+    if scope in publishers.SCOPES:
         run.clients.put(clients.text(plan, list(facts)))
     states = {name: each["state"] for name, each in facts.items()}
     for name in facts:
@@ -247,7 +247,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     for name in fleet["hosts"]:
         run.work[name] = found.get(name, IDLE)
     if mode in SWITCHING:
-        rollout.plan_phases(run, publishing.choose(run, stale, findings))
+        rollout.plan_phases(run, publishers.choose(run, stale, findings))
     else:
         run.order.put(Order(phases={Phase.LOCK: [operated], Phase.OPERATE: [operated]}, outside=[], canaries=[]))
     if rollout.hosts(run, Phase.LOCK):

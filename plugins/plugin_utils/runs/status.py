@@ -7,13 +7,12 @@ from ...module_utils.contract.release import Release
 from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import size
 from ...module_utils.contract.words import Word
-from ..access import publishing
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
 from ..prepare import roles
 from ..prepare.common import ARCHITECTURES
 from ..tables import table
-from . import planner, preflight, supply, work
+from . import planner, preflight, publishers, supply, work
 from .documents import IDLE, Work
 from .state import Run
 from .terms import Pause, Scope, Verb
@@ -169,7 +168,7 @@ def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> Host
     verbs = work.changes(own["releases"], facts) if own["paused"] else own["changes"]
     host, cards, rollout = plan.hosts[name], preflight.cards(facts), facts["state"]["rollout"]
     drift = _host_drift(own, facts)
-    if publishing.outdated(plan, [name], run):
+    if publishers.outdated(plan, [name], run):
         drift.append(UNPUBLISHED)
     return HostStatus(
         state=own["paused"] or Presence.UP,

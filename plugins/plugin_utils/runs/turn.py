@@ -1,16 +1,11 @@
 """A host's turn in a rollout, which must not take down a model's last healthy replica."""
 
-from ...module_utils.contract.release import is_worker
 from ...module_utils.contract.state import Health, ServerSurvey
+from ..access.network import offered
 from .state import Run
 from .terms import STOPS, Phase
 
 MAX_WITNESSES = 5
-
-
-def offered(servers: dict[str, ServerSurvey]) -> dict[str, ServerSurvey]:
-    """Return the servers that take requests, which a worker's rank does not."""
-    return {model: server for model, server in servers.items() if not is_worker(server["release"])}
 
 
 def healthy(servers: dict[str, ServerSurvey]) -> set[str]:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ...contract import access
 from ...contract.access import AccessFacts, ProveReply, ProveRequest, PublishReply, PublishRequest, Service
-from ...contract.legacy import Doc
 from ...contract.state import UnitState
 from ..base import system
 from . import connector, proxy, relay
@@ -76,12 +75,3 @@ def prove(request: ProveRequest) -> ProveReply:
     if not request.get("postponed"):
         service.publication.mark_proven()
     return ProveReply(warnings=warnings)
-
-
-CALLS: dict[str, Callable[[Doc], Doc]] = {
-    "make_identity": lambda _: {"changed": proxy.make_identity()},
-    "make_tunnel_key": lambda _: {"changed": connector.make_tunnel_key()},
-    "end_tunnels": lambda _: {"changed": relay.end_tunnels()},
-    "publish": publish,
-    "prove": prove,
-}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+from ... import disk
 from ...contract.facts import Container, Docker
 from ...contract.words import FreeForm
 from ..base import containers, image_store, system

@@ -5,9 +5,11 @@ import shutil
 
 import pytest
 
+from lab import baseline
 from lab.clients import client
 from lab.common import APT, SERVICES, SOURCE, STATE, file_sha256, wait_for
 from lab.engines import ARCHITECTURE
+from lab.standins.tokios.connector import STUBBORN_TOKEN
 from lab.standins.tokios.service import CLIENT_KEY, PORT, TOKENS
 
 PROGRAM = SOURCE / "standins/tokios/connector.py"
@@ -19,6 +21,11 @@ SERVICE = {
     "client_key": CLIENT_KEY,
     "deployments": {"smol": "smol-public"},
 }
+
+
+@pytest.fixture(autouse=True)
+def _watched(lab):
+    yield from baseline.watch(lab)
 
 
 def connect(lab, **changes):
@@ -35,6 +42,7 @@ def public_answer():
 
 
 def test_a_download_with_the_wrong_checksum_is_not_installed(lab, node):
+    node.sh("rm -f /usr/local/lib/sparkfleet/tokios-connector")
     connect(lab, program={ARCHITECTURE: {"url": f"{APT}/tokios/connector.py", "sha256": "0" * 64}})
     assert "checksum" in lab.site(ok=False)
     assert not node.succeeds("test -e /usr/local/lib/sparkfleet/tokios-connector")
@@ -57,6 +65,8 @@ def test_it_answers_through_the_public_url_under_its_own_user_with_no_secret_in_
 
 
 def test_rotating_the_token_restarts_only_the_connector(lab, node):
+    connect(lab)
+    lab.site()
     connector, server = node.process_of(UNIT), lab.containers()
     connect(lab, token=TOKENS[1])
     lab.site()
@@ -67,6 +77,7 @@ def test_rotating_the_token_restarts_only_the_connector(lab, node):
 @pytest.mark.full
 def test_it_follows_the_engines_key_and_port_also_in_a_rollback(lab, node):
     connect(lab, token=TOKENS[1])
+    lab.site()
     lab.set(api_key="a-new-key-for-the-engine", overrides={"smol": {"port": 8005, "aliases": ["tiny"]}})
     lab.site()
     assert "Paris" in public_answer()
@@ -89,8 +100,13 @@ def test_a_connector_that_does_not_work_fails_every_run(lab, changes, message):
         assert message in lab.site(ok=False)
 
 
+def test_a_connector_that_retries_for_ever_is_running_and_not_verified(lab):
+    connect(lab, token=STUBBORN_TOKEN, client_key=None)
+    assert "running, not verified" in lab.site()
+
+
 def test_on_a_gateway_it_offers_a_keys_models_and_installs_from_a_file(lab, node):
-    node.sh("echo >> /usr/local/lib/sparkfleet/tokios-connector")
+    node.sh("mkdir -p /usr/local/lib/sparkfleet && echo >> /usr/local/lib/sparkfleet/tokios-connector")
     shutil.copy(PROGRAM, STATE / "tokios connector")
     lab.inventory["all"]["children"]["gateways"] = {"hosts": {"lab-01": {}}}
     connect(
@@ -103,6 +119,7 @@ def test_on_a_gateway_it_offers_a_keys_models_and_installs_from_a_file(lab, node
 
 
 def test_pairing_says_that_a_person_must_approve_and_happens_once(lab, node):
+    node.sh("rm -f /run/approved /var/lib/sparkfleet/pairing.json")
     lab.unset("tunnel")
     lab.set("lab-01", tokios={**SERVICE, "pairing_code": "TKS-LAB1-0001", "installer_url": f"{APT}/tokios/install.sh"})
     run = lab.start_site()
@@ -112,5 +129,6 @@ def test_pairing_says_that_a_person_must_approve_and_happens_once(lab, node):
     text = run.communicate()[0]
     assert (run.returncode, "a person must approve the device" in text) == (0, True), text
     assert "Paris" in public_answer()
+    assert "pairing is experimental" in text
     assert node.exposes(TOKENS[2]) == []
     assert lab.site().count("changed=0") == 2

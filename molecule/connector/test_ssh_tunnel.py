@@ -1,9 +1,16 @@
 import pytest
 
+from lab import baseline
 from lab.clients import ANN, ask, client
 from lab.common import SUBNET, wait_for
 
 SSH = "timeout 5 ssh -F /root/only_login"
+
+
+@pytest.fixture(autouse=True)
+def _tunnelled(lab):
+    baseline.restore(lab)
+    yield from baseline.watch(lab)
 
 
 @pytest.fixture
