@@ -5,8 +5,10 @@ import pytest
 import yaml
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing import shell
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.bash.interpreter import Shell
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.bash.machine import Command, World
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.command import convert
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.limits import Budget
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.lockfile import Lock
 from hypothesis import given
@@ -255,7 +257,9 @@ def test_so_does_every_bundled_recipe_of_vllm():
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\1`~")), max_size=5))
 def test_words_come_back_as_a_shell_would_give_them(words):
-    assert list(shell.commands(shlex.join(["run", *words]), {}, {})) == [["run", *words]]
+    started = []
+    Shell(World(Budget()), started.append, Command([])).run(shlex.join(["run", *words]))
+    assert [each.words for each in started] == [["run", *words]]
 
 
 @given(
@@ -266,4 +270,4 @@ def test_words_come_back_as_a_shell_would_give_them(words):
 )
 def test_any_text_gives_entries_or_a_message(pieces):
     with contextlib.suppress(BadInput):
-        assert shell.UNKNOWN not in yaml.safe_dump(convert("".join(pieces))).replace("\\0", "\0")
+        assert "\0" not in yaml.safe_dump(convert("".join(pieces))).replace("\\0", "\0")

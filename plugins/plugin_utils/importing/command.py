@@ -1,6 +1,7 @@
-"""sparkfleet import."""
+"""Runs `sparkfleet import`: tells what kind of text it has, and prints the entries for the servers in it."""
 
 import argparse
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -8,42 +9,91 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
-from ..reading import parse_yaml, read_text
+from ..reading import MAX_DEPTH, read_text
 from ..tables import printable
-from . import compose, shell, spark_recipes, vllm_recipes
-from .entry import Converter
-from .launch import Finder, Launch
+from . import compose, holes, llama_swap, spark_recipes, systemd, vllm_recipes
+from .bash import pasted
+from .documents import parse_document
+from .entry import Converter, Entry
+from .finder import Finder
+from .launch import Launch
 
-_LOOKS_LIKE_YAML = re.compile(r"(?m)^(services|recipe_version|meta|container|runtime|model|command):(\s|$)")
+_YAML_KEY = re.compile(
+    r"""^(?:\{\s*)?["']?(services|include|recipe_version|meta|container|runtime|models?|command)["']? ?:(\s|$)"""
+    r"""|\A\s*\{\s*"\w+":""",
+    re.MULTILINE,
+)
+_HERE_DOCUMENT = re.compile(r"""^(?:\$ )?(?:sudo |cat|tee|docker )[^\n]{0,300}<<-? ?['"]?\w""", re.MULTILINE)
+_MOST_REASONS = 20
 
 
-def _read_document(document: Any, finder: Finder, hardware: str | None, variant: str | None) -> None:
+def _is_document(text: str) -> bool:
+    """Tells YAML and units from scripts, which may write such a file themselves."""
+    start = _YAML_KEY.search(text) or systemd.SECTION.search(text)
+    return bool(start and not _HERE_DOCUMENT.search(text, 0, start.start()))
+
+
+def _read_recipe(document: dict[str, Any], finder: Finder, hardware: str | None, variant: str | None) -> None:
     try:
-        if "services" in document:
-            compose.read(document, finder)
-        elif "meta" in document and isinstance(document.get("model"), dict):
+        if "meta" in document and isinstance(document.get("model"), dict):
             vllm_recipes.read(document, finder, hardware, variant)
         else:
             spark_recipes.read(document, finder)
     except (AttributeError, TypeError, LookupError, ValueError, ArithmeticError):
-        raise BadInput(
-            "it looks like a Compose file or a recipe, but a key is missing or has the wrong kind of value."
-        ) from None
+        raise BadInput("it looks like a recipe, but a key is missing or has the wrong kind of value.") from None
 
 
-def convert(text: str, hardware: str | None = None, variant: str | None = None) -> tuple[Doc, list[str]]:
-    """The entries by name, and the warnings."""
-    finder, text = Finder(), text.replace("\r", "\n") if text.endswith("\r") else text
-    # A recipe's guide has fences of its own.
-    text = text if re.search(r"(?m)^(meta|recipe_version):", text.partition("```")[0]) else shell.code(text)
-    if _LOOKS_LIKE_YAML.search(text) and not re.search(r"(?m)^cat .*<<", text):
-        _read_document(parse_yaml(text, "it"), finder, hardware, variant)
+def _read_document(text: str, finder: Finder, hardware: str | None, variant: str | None) -> None:
+    if systemd.SECTION.search(text) and not _YAML_KEY.search(text):
+        systemd.read(text, finder)
+        return
+    document = parse_document(text, "it")
+    if not isinstance(document, dict):
+        raise BadInput("it is YAML, but no Compose file, llama-swap file or recipe.")
+    if "services" in document or isinstance(document.get("include"), list):
+        compose.read(document, finder)
+    elif "models" in document and "model" not in document:
+        llama_swap.read(document, finder)
     else:
-        finder.script(text, Launch())
-    entries: Doc = {}
-    notes = list(finder.notes)
+        _read_recipe(document, finder, hardware, variant)
+
+
+def _find(text: str, finder: Finder, hardware: str | None, variant: str | None) -> None:
+    # A document may have fences of its own, as in a recipe's guide.
+    blocks = [text] if _is_document(text.partition("```")[0]) else pasted.code_blocks(text)
+    documents = [block for block in blocks if _is_document(block)]
+    if not documents:
+        finder.script(pasted.without_prose(text), Launch())
+    elif len(documents) < len(blocks):
+        finder.script("\n".join(block for block in blocks if not _is_document(block)), Launch())
+    if not (documents or finder.launches):
+        documents = [written for written in finder.world.files.values() if _is_document(written)]
+    for document in documents:
+        _read_document(document, finder, hardware, variant)
+
+
+def _nothing_found(text: str, finder: Finder, notes: list[str]) -> BadInput:
+    if finder.world.stopped_at:
+        notes = [f"with nothing set, the script ends on line {finder.world.stopped_at}.", *notes]
+    if re.search(r"\$\{?[1#]", text):
+        notes = [*notes, "if it starts a server only when given arguments, add `set -- ARGUMENTS` as its first line."]
+    why = "".join(f"\n  {holes.shown(note)}" for note in list(dict.fromkeys(notes))[:_MOST_REASONS])
+    return BadInput(f"it has no `docker run`, `vllm serve`, `llama-server` or `ollama run` that serves a model.{why}")
+
+
+def convert(
+    text: str, hardware: str | None = None, variant: str | None = None, folder: Path | None = None
+) -> tuple[dict[str, Entry], list[str]]:
+    """Gives the entries by name, and the warnings. Files that the text names are looked for in `folder`."""
+    text = holes.cleaned(text.replace("\r", "\n") if "\n" not in text and text.endswith("\r") else text)
+    finder = Finder(len(text), folder)
+    try:
+        _find(text, finder, hardware, variant)
+    except RecursionError:
+        raise BadInput(f"it nests deeper than {MAX_DEPTH} levels.") from None
+    entries: dict[str, Entry] = {}
+    notes = finder.all_notes()
     for launch in finder.launches:
         converter = Converter(launch)
         try:
@@ -53,24 +103,19 @@ def convert(text: str, hardware: str | None = None, variant: str | None = None) 
                 raise
             notes.append(f"one of its commands is left out: {error}")
             continue
-        if entry not in entries.values():
-            name = next(
-                each for each in (name, *(f"{name}-{n}" for n in range(2, len(entries) + 3))) if each not in entries
-            )
-            entries[name] = entry
-            notes += [f"{name}: {note}" for note in converter.notes]
+        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        name = next(each for each in names if entries.get(each, entry) == entry)
+        entries[name] = entry
+        notes += [f"{name}: {note}" for note in converter.notes]
     if not entries:
-        why = "".join(f"\n  {note}" for note in dict.fromkeys(notes))
-        raise BadInput(
-            f"it has no `docker run`, `vllm serve`, `llama-server` or `ollama run` that serves a model.{why}"
-        )
-    if len(entries) > 1:
+        raise _nothing_found(text, finder, notes)
+    if len(entries) > 1 and not finder.launches[0].names:
         notes.append(f"there are {len(entries)} entries. If they are alternatives, keep one.")
-    return entries, list(dict.fromkeys(notes))
+    return entries, list(dict.fromkeys(map(holes.shown, notes)))
 
 
 class _Dumper(yaml.SafeDumper):
-    """Lists of words go on one line."""
+    """Writes lists of words on one line."""
 
     def represent_list(self, data: Any) -> Any:
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
@@ -80,13 +125,17 @@ _Dumper.add_representer(list, _Dumper.represent_list)
 
 
 def main(options: argparse.Namespace) -> int:
-    text = read_text(Path("/dev/stdin" if options.file == "-" else options.file))
+    path = Path("/dev/stdin" if options.file == "-" else options.file)
+    text, folder = read_text(path), None if path.is_relative_to("/dev") else path.parent
     try:
-        entries, notes = convert(text, options.hardware, options.variant)
+        entries, notes = convert(text, options.hardware, options.variant, folder)
     except BadInput as error:
         raise BadInput(f"cannot import {options.file}: {error}") from None
     if options.name:
-        entries = {options.name if not at else name: entry for at, (name, entry) in enumerate(entries.items())}
+        first, *others = entries
+        if options.name in others:
+            raise BadInput(f"--name {options.name} is the name of another of its entries. Choose a different one.")
+        entries = {options.name: entries[first]} | {name: entries[name] for name in others}
     for note in notes:
         print(printable(f"warning: {note}"), file=sys.stderr)
     print(

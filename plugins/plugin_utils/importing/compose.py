@@ -1,67 +1,76 @@
-"""Reads a Compose file's services."""
+"""Finds the servers among a Compose file's services."""
 
-import shlex
 from typing import Any
 
-from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
-from . import shell
-from .launch import Finder, Launch
+from . import holes
+from .compose_files import File, Loader, Service
+from .finder import Finder
+from .interpolation import read_env_file
+from .launch import Launch
 
-_READ = {"image", "command", "entrypoint", "environment", "ports", "volumes", "deploy", "gpus"}
+_READ = {"image", "command", "entrypoint", "environment", "env_file", "ports", "volumes", "deploy", "gpus", "extends"}
+_READ |= {"working_dir", "build"}
 # sparkfleet has its own way to do what these do.
 _REPLACED = {"container_name", "restart", "runtime", "ipc", "shm_size", "network_mode", "networks", "healthcheck"}
-_REPLACED |= {"logging", "init", "tty", "stdin_open", "profiles", "pull_policy", "expose"}
+_REPLACED |= {"logging", "init", "tty", "stdin_open", "profiles", "pull_policy", "expose", "labels", "platform"}
 
 
-def _text(value: Any) -> str:
-    """As Compose fills it in when no variable is set."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return "$".join(shell.expand(part, {}) for part in text.replace(shell.UNKNOWN, "").split("$$"))
+def _environment(service: Service, loader: Loader) -> dict[str, str]:
+    finder = loader.finder
+    found: dict[str, str] = {}
+    for file in service.env_files:
+        text = finder.neighbours.text(file.path)
+        if text is None and file.is_required:
+            finder.notes.append(f"the env_file {holes.shown(file.path)} is not at hand. Add its variables to env.")
+        elif text and file.is_raw:
+            lines = [line.partition("=") for line in text.splitlines() if not line.startswith("#")]
+            found |= {name: value for name, has_value, value in lines if has_value}
+        elif text:
+            found |= read_env_file(text, found | loader.variables, finder.budget)
+    for name, value in service.environment.items():
+        found[name] = loader.variables.get(name, holes.absent(name)) if value is None else value
+    return found
 
 
-def _words(value: Any) -> list[str]:
-    if isinstance(value, list):
-        return [_text(word) for word in value]
-    # Compose splits words as a shell does, but a new line ends nothing, and what is left of a $ is plain.
-    text = _text(value).replace("\\\n", " ").replace(shell.UNKNOWN + "$", "\2").replace("$", "\3")
-    try:
-        return [word.replace("\2", shell.UNKNOWN + "$").replace("\3", "$") for word in shlex.split(text)]
-    except ValueError:
-        raise BadInput("a quote in a service's command is never closed.") from None
-
-
-def _launch(service: Doc) -> Launch:
-    launch = Launch(image=_text(service.get("image", "")), in_container=True)
-    given = service.get("environment") or []
-    if isinstance(given, dict):
-        given = [name if value is None else f"{name}={_text(value)}" for name, value in given.items()]
-    else:
-        given = [_text(each) for each in given]
-    for each in given:
-        launch.add_variable(each, {})
-    for each in service.get("ports") or []:
-        launch.add_port(_text(f"{each.get('published')}:{each.get('target')}" if isinstance(each, dict) else each))
-    for each in service.get("volumes") or []:
-        is_long = isinstance(each, dict)
-        launch.add_volume(_text(f"{each.get('source', 'tmpfs')}:{each.get('target')}" if is_long else each))
-    reserved = ((service.get("deploy") or {}).get("resources") or {}).get("reservations") or {}
-    launch.gpus = ",".join(
-        _text(each) for device in reserved.get("devices") or [] for each in device.get("device_ids", [])
+def _launch(service: Service, loader: Loader) -> Launch:
+    launch = Launch(
+        image=service.image or "",
+        env=_environment(service, loader),
+        gpus=",".join(service.gpus or []),
+        in_container=True,
+        folder=service.working_dir or holes.PWD,
+        is_built="build" in service.keys,
     )
+    for port in service.ports:
+        launch.add_port(port)
+    for volume in service.volumes:
+        launch.add_volume(volume)
     return launch
 
 
-def read(document: Doc, finder: Finder) -> None:
-    for name, service in document["services"].items():
-        before, entrypoint = len(finder.launches), service.get("entrypoint")
-        words, notes = _words(service.get("command") or []), len(finder.notes)
-        try:
-            finder.container(_launch(service), None if entrypoint is None else _words(entrypoint), words)
-        except BadInput as error:
-            finder.notes.append(f"the service {name} is left out: {error}")
-            continue
-        if len(finder.launches) == before:
-            finder.notes[notes:] = [f"the service {name} is left out: it names no engine with a model."]
-        elif lost := [str(key) for key in service if key not in _READ | _REPLACED]:
-            finder.notes.append(f"the service {name} has {', '.join(lost)}, which is not carried over.")
+def _start(name: str, service: Service, loader: Loader) -> None:
+    finder, launch = loader.finder, _launch(service, loader)
+    before, left = len(finder.launches), len(finder.left_in_container)
+    try:
+        finder.container(launch, service.entrypoint, service.command or [])
+    finally:
+        # What a service without a server runs is of no interest.
+        while len(finder.launches) == before and len(finder.left_in_container) > left:
+            finder.left_in_container.popitem()
+    if len(finder.launches) == before:
+        if launch.engine == "ollama":
+            raise BadInput("it starts Ollama with no model. Import `ollama run NAME` instead.")
+        raise BadInput("it names no engine with a model.")
+    if lost := [key for key in service.keys if key not in _READ | _REPLACED and not key.startswith("x-")]:
+        finder.notes.append(f"the service {name} has {', '.join(lost)}, which is not carried over.")
+
+
+def read(document: dict[str, Any], finder: Finder) -> None:
+    loader = Loader(finder)
+    for file in loader.with_included(File(document)):
+        for name in file.services:
+            try:
+                _start(name, loader.service(file, name), loader)
+            except BadInput as error:
+                finder.leave_out(f"the service {name}", error)

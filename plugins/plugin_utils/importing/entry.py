@@ -1,23 +1,17 @@
 """Turns one launch into a model's entry, with notes on whatever did not come along."""
 
-import contextlib
+import posixpath
 import re
-from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypedDict, cast
 
-from ...module_utils.contract.legacy import Doc
-from ..engines import ENGINES
-from ..engines.llamacpp import REPEATED
 from ..findings import BadInput
 from ..planning.model import SECRET_NAME
 from ..planning.schema import NAME_PATTERN
-from ..reading import parse_json
+from . import holes
+from .flags import AS_FLAGS, SECRET_VALUE, Flags, typed
 from .launch import Launch
-from .shell import UNKNOWN, shown
+from .paths import Paths
 
-PLACEHOLDER = "CHANGE-ME"
-_IS_FLAG = re.compile(r"--?[A-Za-z][\w.+-]*(=|$)")
-_SECRET_VALUE = re.compile(r"\b(hf_|sk-|nvapi-|ghp_|github_pat_)[\w-]{8,}|://[^/\s]+:[^/\s]+@")
 _OUR_SECRETS = {
     "sparkfleet_hf_token": ("hf-token", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_TOKEN", "HF_HUB_TOKEN"),
     "sparkfleet_api_key": (
@@ -36,46 +30,28 @@ _OUR_VARIABLES = re.compile(
 _LINK_VARIABLES = re.compile(
     r"\w+_(SOCKET_IFNAME|IF_NAME)|NCCL_IB_(HCA|DISABLE)|UCX_NET_DEVICES|OMPI_MCA_btl_tcp_if_include"
 )
-_AS_FLAGS = {
-    f"LLAMA_ARG_{flag.upper().replace('-', '_')}": flag for flag in ("model", "hf-repo", "hf-file", "port", "alias")
-}
-_CACHES = re.compile(r"/\.(cache|triton|ollama|nv)(/|$)|huggingface|^/dev/shm")
-_SNAPSHOT = re.compile(r"/models--([\w.-]+?)--([\w.-]+)/snapshots/([0-9a-f]{40})/?(.*)")
+_SNAPSHOT = re.compile(r"/models--([\w.-]{1,96}?)--([\w.-]{1,96})/snapshots/([0-9a-f]{40})/?(.*)")
+_EMBEDDING_MODEL = re.compile(r"(?i)embed|minilm|mpnet|sentence-transformers/|(^|[/_-])(bge|gte|e5)([-_:]|$)")
+_MAX_MODEL_LENGTH = 4096
 
 
-def _flags(launch: Launch) -> tuple[list[str], dict[str, list[str]]]:
-    """What stands before the first flag, and each flag's values by its long name. The last of two wins."""
-    short = ENGINES[launch.engine].short_flags
-    before: list[str] = []
-    flags = {flag: [launch.env[name]] for name, flag in _AS_FLAGS.items() if name in launch.env}
-    values = before
-    for word in launch.words:
-        if level := re.fullmatch(r"-O=?(\d)", word):
-            word = f"--optimization-level={level[1]}"
-        if not _IS_FLAG.match(word):
-            values.append(word)
-            continue
-        name, has_value, value = word.lstrip("-").partition("=")
-        flag, dot, keys = name.partition(".")
-        flag = flag.replace("_", "-")
-        name = short.get(flag, flag) + dot + keys
-        adds_up = name.endswith("+") or (launch.engine == "llamacpp" and name in REPEATED)
-        flags.pop(name.removeprefix("no-") if name.startswith("no-") else f"no-{name}", None)
-        values = flags[name] = (flags.get(name, []) if adds_up else []) + [value] * len(has_value)
-    return before, flags
-
-
-def _typed(text: str) -> Any:
-    """A number only if it would be written back as the same text."""
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            if re.fullmatch(r"-?[0-9.]{1,20}", text) and str(kind(text)) == text:
-                return kind(text)
-    return text
+class Entry(TypedDict, total=False):
+    engine: str
+    image: str
+    model: str
+    revision: str
+    aliases: list[str]
+    task: str
+    port: int | None
+    gpus: list[str | int | float]
+    nodes: int | None
+    mounts: list[str]
+    args: dict[str, Any]
+    env: dict[str, str]
 
 
 def _untemplated(value: Any) -> Any:
-    """Ansible must not take a user's braces for its own."""
+    """Escapes a user's braces, which Ansible would take for its own."""
     if isinstance(value, dict):
         return {key: _untemplated(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -85,206 +61,184 @@ def _untemplated(value: Any) -> Any:
 
 class Converter:
     def __init__(self, launch: Launch) -> None:
-        self.launch, self.engine = launch, ENGINES[launch.engine]
-        self.before, self.flags = _flags(launch)
+        self.launch, self.variables = launch, dict(launch.env)
         self.notes: list[str] = []
+        self.flags, self.paths = Flags(launch, self.notes), Paths(launch, self.notes)
         self.revision = launch.revision
-        self.model_volume = ""
 
-    def take(self, *names: str) -> list[str]:
-        return [value for name in names for value in self.flags.pop(name, [])]
-
-    def host_path(self, path: str) -> str:
-        if not path.startswith("/") or UNKNOWN in path:
-            home = re.sub(rf"^({UNKNOWN}\$HOME|~)", f"/home/{PLACEHOLDER}", path)
-            whole = re.sub(rf"{UNKNOWN}\$(\w+|\(\.\.\.\))", PLACEHOLDER, home.removeprefix("./"))
-            whole = (
-                whole
-                if whole.startswith("/")
-                else "/" + (whole if whole.startswith(PLACEHOLDER) else f"{PLACEHOLDER}/{whole}")
+    def named_model(self, repository: list[str]) -> str:
+        """Gives the model as the command names it."""
+        flags = self.flags
+        named = [*repository, *flags.before[:1], *flags.take("model", "model-from-path")]
+        # An unset variable before the flags held further flags, if the model is named too.
+        named.sort(key=lambda each: holes.is_hole(each, holes.Kind.ABSENT))
+        if not named and {"models-dir", "models-preset"} & set(flags.values):
+            raise BadInput(
+                "it starts llama.cpp as a router, which loads several models on demand. "
+                "Each model needs an entry of its own: import `llama-server -m FILE` for each."
             )
-            self.notes.append(f"{shown(path)} depends on the host's user or folder. Correct {whole} to its whole path.")
-            return whole
-        return path
-
-    def local_model(self, path: str) -> str:
-        if match := _SNAPSHOT.search(path):
-            self.revision = match[3]
-            return f"{match[1]}/{match[2]}" + (f":{match[4]}" if match[4] else "")
-        targets = [target for target in self.launch.volumes if PurePosixPath(path).is_relative_to(target)]
-        if targets:
-            self.model_volume = max(targets, key=len)
-            return self.host_path(self.launch.volumes[self.model_volume] + path.removeprefix(self.model_volume))
-        if self.launch.in_container:
-            self.notes.append(
-                f"no volume holds {shown(path)}. Set model to its Hugging Face id, or its path on the host."
-            )
-        return self.host_path(path)
-
-    def stray_model(self) -> list[str]:
-        """vLLM also takes the model after its flags."""
-        for flag, values in self.flags.items():
-            is_switch = re.match(r"(enable|disable|no|trust|enforce|async)-", flag)
-            if values and (is_switch or len(values) > 1) and "/" in values[-1] and "name" not in flag:
-                return [values.pop()]
-        return []
+        if not named and "config" in flags.values:
+            raise BadInput("its model is in the file that --config names. Add the model to the command.")
+        model = "".join((named or flags.take_stray_model())[:1])
+        if not model.strip():
+            raise BadInput("its command names no model. Paste all of its lines.")
+        if len(flags.before) > 1:
+            self.notes.append(f"{len(flags.before) - 1} words after the model belong to no flag, and are left out.")
+        if len(model) > _MAX_MODEL_LENGTH or re.search(r"[*\n]|^[{\[]", model) or model.strip(". ") == "":
+            raise BadInput("its model is a pattern or other text, not a name or a path. Write the model's own.")
+        return model
 
     def model(self) -> str:
-        if url := re.search(r"huggingface\.co/([^/]+/[^/]+)/resolve/[^/]+/([^?]+)", "".join(self.take("model-url"))):
-            return f"{url[1]}:{url[2]}"
-        repository, file = self.take("hf-repo"), self.take("hf-file")
-        if repository and not {"mmproj", "no-mmproj"} & set(self.flags):
+        url = "".join(self.flags.take("model-url"))
+        if match := re.search(r"huggingface\.co/([^/\0]+/[^/\0]+)/resolve/[^/]+/([^?\0]+)(\?|$)", url):
+            return f"{match[1]}:{match[2]}"
+        repository, file = self.flags.take("hf-repo"), self.flags.take("hf-file")
+        if repository and not {"mmproj", "no-mmproj"} & set(self.flags.values):
             self.notes.append(
                 "-hf also fetches a projector, if there is one. For image input, add mmproj: true to args."
             )
-        named = [*repository, *self.before[:1], *self.take("model", "model-from-path")] or self.stray_model()
-        if not named:
-            raise BadInput("its command names no model. Paste all of its lines.")
-        if len(self.before) > 1:
-            self.notes.append(f"{len(self.before) - 1} words after the model belong to no flag, and are left out.")
-        model = f"{named[0].partition(':')[0]}:{file[0]}" if repository and file else named[0]
-        if UNKNOWN in model and "/" not in model.rpartition(UNKNOWN)[2]:
+        model = self.named_model(repository)
+        if repository and file:
+            model = f"{model.partition(':')[0]}:{file[0]}"
+        is_path = model.startswith(("/", ".", "\0", "~")) or (self.launch.engine == "llamacpp" and not repository)
+        if holes.has_hole(posixpath.basename(model.rstrip("/")) if is_path else model):
             raise BadInput(
-                f"its model is {shown(model)}, which the text does not set. Add that line, or write the name."
+                f"its model is {holes.shown(model)}, which the text does not set. Add that line, or write the name."
             )
-        is_path = model.startswith(("/", ".", UNKNOWN)) or (self.launch.engine == "llamacpp" and not repository)
         return self.local_model(model) if is_path else model
 
+    def local_model(self, path: str) -> str:
+        if (match := _SNAPSHOT.search(path)) and not holes.has_hole(match[4]):
+            self.revision = match[3]
+            return f"{match[1]}/{match[2]}" + (f":{match[4]}" if match[4] else "")
+        return self.paths.model(path)
+
     def names(self, model: str) -> list[str]:
-        given = self.take("served-model-name", "model-name", "alias")
-        names = [name for each in given for name in (each.split(",") if self.launch.engine == "llamacpp" else [each])]
+        names = self.flags.take("served-model-name", "model-name", "alias")
+        if self.launch.engine == "llamacpp":
+            names = [name for each in names for name in each.split(",")]
+        names = list(dict.fromkeys(self.launch.names or names))
         usable = [name for name in names if re.fullmatch(NAME_PATTERN, name, re.ASCII)]
-        own = PurePosixPath(model).name.removesuffix(".gguf") if model.startswith("/") else model
-        fallback = re.sub(r"[^\w.:/@+-]", "-", own, flags=re.ASCII).lstrip("_.:/@+-")[:128] or "model"
-        for name in set(names) - set(usable):
-            self.notes.append(f"the name {shown(name)!r} cannot be used. Clients ask for {(usable or [fallback])[0]}.")
-        return list(dict.fromkeys(usable)) or [fallback]
+        unusable = [name for name in names if not re.fullmatch(NAME_PATTERN, name, re.ASCII)]
+        if not usable:
+            own = posixpath.basename(model).removesuffix(".gguf") if model.startswith("/") else model
+            usable = [re.sub(r"[^\w.:/@+-]", "-", own, flags=re.ASCII).lstrip("_.:/@+-")[:128] or "model"]
+        for name in unusable:
+            self.notes.append(f"the name {holes.shown(name)!r} cannot be used. Clients ask for {usable[0]}.")
+        return usable
 
     def port(self) -> int | None:
-        stated, ports = "".join(self.take("port")[-1:]), self.launch.ports
-        port = ports.get(stated, stated) if stated else next(iter(ports.values()), "")
+        stated, ports = "".join(self.flags.take("port")[-1:]), self.launch.ports
+        usual = {"llamacpp": "8080", "ollama": "11434"}.get(self.launch.engine, "8000")
+        port = ports.get(stated, stated) if stated else ports.get(usual, next(iter(ports.values()), ""))
+        if holes.has_hole(port):
+            self.notes.append(f"the text does not set the port, {holes.shown(port)}, so sparkfleet picks one.")
         return int(port) if re.fullmatch(r"[0-9]{1,5}", port) and port != "8000" else None
 
     def move_secrets(self) -> None:
         for variable, names in _OUR_SECRETS.items():
-            for name in [name for name in names if name in self.flags or name in self.launch.env]:
-                self.flags.pop(name, None)
-                self.launch.env.pop(name, None)
-                self.notes.append(
-                    f"{name} is left out, as it is a secret. If you need it, put {variable} in Ansible Vault."
-                )
-
-    def value(self, flag: str, values: list[str]) -> Any:
-        if len(values) == 1 and re.fullmatch(self.engine.json_flags, flag) and values[0].lstrip().startswith("{"):
-            try:
-                return parse_json(values[0])
-            except BadInput as error:
-                raise BadInput(f"--{flag} has {error}") from None
-        if (
-            len(values) == 1
-            and re.fullmatch(self.engine.numeric_flags, flag)
-            and re.fullmatch(r"0?\.[0-9]+", values[0])
-        ):
-            return float(values[0])
-        return [_typed(value) for value in values] if len(values) > 1 else _typed(values[0]) if values else True
-
-    def args(self) -> Doc:
-        found: Doc = {}
-        for flag, values in self.flags.items():
-            if flag.endswith("+"):
-                found[flag[:-1]] = [_typed(each) for value in values for each in value.split(",")]
-            elif any(map(_SECRET_VALUE.search, values)) or (
-                values and re.search(r"(^|[.-])(api[_-]?key|password|secret)$", flag)
-            ):
-                self.notes.append(f"--{flag} is left out, as it seems to hold a secret, and arguments show in ps.")
-            elif flag in self.engine.reserved or flag == "download-dir":
-                self.notes.append(f"--{flag} is left out, as sparkfleet sets that itself.")
-            elif unset := [
-                value for value in values if UNKNOWN in value and not re.match(rf"{UNKNOWN}\$(HOME|PWD)/", value)
-            ]:
-                variables = re.findall(rf"{UNKNOWN}(\$\w+|\$\(\.\.\.\))", " ".join(unset))
-                self.notes.append(
-                    f"--{flag} is left out, as the text does not set {', '.join(variables)}. Add it to args."
-                )
-            elif flag.startswith("no-") and not values:
-                found[flag.removeprefix("no-")] = False
-            else:
-                found[flag] = self.value(flag, [self.host_path(each) if UNKNOWN in each else each for each in values])
-        return found
+            for name in names:
+                is_flag = self.flags.values.pop(name, None) is not None
+                if self.variables.pop(name, "") or is_flag:
+                    self.notes.append(
+                        f"{name} is left out, as it is a secret. If you need it, put {variable} in Ansible Vault."
+                    )
 
     def env(self, nodes: int) -> dict[str, str]:
-        found = {}
-        for name, value in self.launch.env.items():
-            if name in _AS_FLAGS or _OUR_VARIABLES.fullmatch(name) or (nodes > 1 and _LINK_VARIABLES.fullmatch(name)):
+        found, unknown = {}, []
+        for name, value in self.variables.items():
+            if name in AS_FLAGS or _OUR_VARIABLES.fullmatch(name) or (nodes > 1 and _LINK_VARIABLES.fullmatch(name)):
                 continue
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 self.notes.append("a variable with no usable name is left out.")
-            elif SECRET_NAME.search(name) or _SECRET_VALUE.search(value):
+            elif SECRET_NAME.search(name) or SECRET_VALUE.search(value):
                 found[name] = f"{{{{ lookup('env', '{name}') }}}}"
                 self.notes.append(
                     f"env.{name} is a secret, and is now read from your environment. Or use Ansible Vault."
                 )
-            elif UNKNOWN in value or "\n" in value:
-                self.notes.append(f"env.{name} is left out, as the text does not give it one line as its value.")
+            elif holes.has_hole(value) or "\n" in value:
+                unknown.append(name)
             else:
                 found[name] = _untemplated(value)
+        if unknown:
+            self.notes.append(f"left out of env, as the text gives no value of one line: {', '.join(unknown)}.")
         return found
 
-    def mounts(self, args: Doc) -> list[str]:
-        if not self.launch.in_container:
-            values = [each.get("model") if isinstance(each, dict) else each for each in args.values()]
-            return sorted({each for each in values if isinstance(each, str) and re.fullmatch(r"(/[^/:\n]+){2,}", each)})
-        found = []
-        for target, source in self.launch.volumes.items():
-            is_named = target in str(args)
-            if not is_named and (_CACHES.search(target) or target == self.model_volume):
-                continue
-            if re.fullmatch(r"\w[\w.-]*", source):
-                self.notes.append(f"the Docker volume {source} is not carried over. If {target} is needed, set mounts.")
-            else:
-                found.append(f"{self.host_path(source)}:{target}")
-        return found
+    def gpus(self) -> list[str | int | float]:
+        visible = [self.variables.pop(f"{kind}_VISIBLE_DEVICES", "") for kind in ("NVIDIA", "CUDA")]
+        given = map(holes.settled, (self.launch.gpus, *visible))
+        chosen = next((each for each in given if each not in ("", "all")), "")
+        if holes.has_hole(chosen):
+            self.notes.append("the text does not settle which GPUs it uses. If that matters, set gpus.")
+        return [typed(each) for each in chosen.split(",") if re.fullmatch(r"\d+|GPU-[0-9a-f-]+", each)]
 
-    def gpus(self) -> list[Any]:
-        visible = [self.launch.env.pop(f"{kind}_VISIBLE_DEVICES", "") for kind in ("NVIDIA", "CUDA")]
-        chosen = next((each for each in (self.launch.gpus, *visible) if each not in ("", "all")), "").split(",")
-        return [_typed(each) for each in chosen if re.fullmatch(r"\d+|GPU-[0-9a-f-]+", each)]
+    def nodes(self) -> int:
+        stated = "".join(self.flags.take("nnodes"))
+        nodes = int(stated) if re.fullmatch(r"[1-9][0-9]?", stated) else self.launch.nodes
+        if holes.has_hole(stated):
+            self.notes.append(f"the text does not set --nnodes, {holes.shown(stated)}. Set nodes.")
+        if nodes > 1:
+            self.flags.take("node-rank", "master-addr", "master-port", "headless")
+            self.notes.append(f"it runs on {nodes} hosts, by vLLM's own mode and without Ray. Give each this entry.")
+        return nodes
 
-    def convert(self) -> tuple[str, Doc]:
-        launch, model = self.launch, self.model()
-        name, *aliases = self.names(model)
-        port, gpus, revision = self.port(), self.gpus(), self.take("revision")
+    def image(self) -> str:
+        image = self.launch.image
+        if holes.has_hole(image):
+            self.notes.append(
+                f"the image {holes.shown(image)} is not set by the text, so the engine's default is used."
+            )
+            return ""
+        if self.launch.is_built or (image and "/" not in image.removeprefix("localhost/")):
+            self.notes.append(
+                f"INCOMPLETE: the image {image or 'of the service'} seems to exist only where it was built. "
+                "Push it to a registry and set image, or remove image to use the engine's default."
+            )
+        return image
+
+    def task(self, model: str, args: dict[str, Any]) -> str:
+        if args.get("runner") == "pooling" or args.get("task") == "embed" or args.get("convert") == "embed":
+            return "embedding"
+        if args.get("embedding") or args.get("embeddings"):
+            return "embedding"
+        name = posixpath.basename(model) if model.startswith("/") else model
+        if not _EMBEDDING_MODEL.search(name) or "rerank" in name.lower():
+            return ""
+        self.notes.append(
+            "by its name this is an embedding model, so it has task: embedding. If it chats, remove that."
+        )
+        return "embedding"
+
+    def convert(self) -> tuple[str, Entry]:
+        if "omni" in self.flags.values:
+            raise BadInput("it is for vLLM-Omni, whose images, sound and video sparkfleet cannot verify.")
+        model = self.model()
         self.move_secrets()
-        if any(host not in ("127.0.0.1", "localhost") for host in self.take("host", "bind")):
+        self.flags.drop_stray_words()
+        name, *aliases = self.names(model)
+        port, gpus, nodes = self.port(), self.gpus(), self.nodes()
+        revision = "".join(self.flags.take("revision")[:1]) or self.revision
+        if holes.has_hole(revision):
+            self.notes.append(f"the text does not set the revision, {holes.shown(revision)}, so the newest is used.")
+        if any(host not in ("127.0.0.1", "localhost") for host in self.flags.take("host", "bind")):
             self.notes.append(
                 "it will listen on loopback. For other machines, use a gateway or sparkfleet_open_to_lan."
             )
-        self.take("require-auth")
-        stated = "".join(self.take("nnodes"))
-        nodes = int(stated) if re.fullmatch(r"[1-9][0-9]?", stated) else launch.nodes
-        if nodes > 1:
-            self.take("node-rank", "master-addr", "master-port", "headless")
-            self.notes.append(f"it runs on {nodes} hosts, by vLLM's own mode and without Ray. Give each this entry.")
-        if UNKNOWN in launch.image:
-            self.notes.append(
-                f"the image {shown(launch.image)} is not set by the text, so the engine's default is used."
-            )
-        args = self.args()
-        embeds = (
-            args.get("runner") == "pooling" or args.get("task") == "embed" or {"embedding", "embeddings"} & set(args)
+        self.flags.take("require-auth")
+        args = {flag: self.paths.argument(flag, value) for flag, value in self.flags.args().items()}
+        entry = Entry(
+            engine=self.launch.engine,
+            image=self.image(),
+            model=model,
+            revision="" if holes.has_hole(revision) else revision,
+            aliases=aliases,
+            task=self.task(model, args),
+            port=port,
+            gpus=gpus,
+            nodes=nodes if nodes > 1 else None,
+            mounts=self.paths.mounts(args),
+            args=args,
         )
-        entry = {
-            "engine": launch.engine,
-            "image": "" if UNKNOWN in launch.image else launch.image,
-            "model": model,
-            "revision": next((each for each in (*revision, self.revision) if UNKNOWN not in each), ""),
-            "aliases": aliases,
-            "task": "embedding" if embeds else "",
-            "port": port,
-            "gpus": gpus,
-            "nodes": nodes if nodes > 1 else None,
-            "mounts": self.mounts(args),
-            "args": args,
-        }
-        entry = _untemplated(entry) | {"env": self.env(nodes)}
-        return name, {key: value for key, value in entry.items() if value}
+        self.paths.warn_of_placeholders()
+        whole = _untemplated(entry) | {"env": self.env(nodes)}
+        return name, cast(Entry, {key: value for key, value in whole.items() if value})

@@ -6,11 +6,12 @@ import re
 import shlex
 from typing import Any
 
-from ...module_utils.contract.legacy import Doc
 from ..findings import BadInput
 from ..reading import MAX_BYTES
-from . import shell
-from .launch import Finder, Launch
+from .documents import mapping_of, text_of
+from .finder import Finder
+from .interpolation import filled
+from .launch import Launch
 
 _PLACEHOLDER = re.compile(r"\{((?:config\.)?[A-Za-z_]\w*)\}")
 _LOCAL_IMAGES = {"vllm-node": "eugr/spark-vllm:latest", "vllm-node-b12x": "eugr/spark-vllm-b12x:latest"}
@@ -25,9 +26,13 @@ def _text(value: Any) -> str:
 
 
 class _Filler:
-    """eugr's is one pass of Python's format. sparkrun's goes on into the values, and halves braces only after a {{."""
+    """Fills in a command's placeholders.
 
-    def __init__(self, values: Doc) -> None:
+    eugr's launcher makes one pass of Python's format. sparkrun goes on into the values, and halves braces only
+    after a {{.
+    """
+
+    def __init__(self, values: dict[str, Any]) -> None:
         self.values, self.missing, self.budget = values, set[str](), MAX_BYTES
 
     def fill(self, template: str, passes: int) -> str:
@@ -46,12 +51,14 @@ class _Filler:
         return re.sub(rf"{halves}(?<!\$){_PLACEHOLDER.pattern}", one, template)
 
 
-def _generated(program: str, model: str, defaults: Doc) -> str:
+def _generated(program: str, model: str, defaults: dict[str, Any]) -> str:
     words = [model]
     for key, value in defaults.items():
         flag = _RENAMED.get(key, key).replace("_", "-")
-        if value is not None:
-            words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", _text(value)]
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value is not None:
+            words += [f"--{flag}", _text(value)]
     return f"{program} {shlex.join(words)}"
 
 
@@ -62,45 +69,66 @@ def _image(name: str, notes: list[str]) -> str:
 
 
 def _ranks(words: list[str]) -> int:
-    """A Spark has one GPU, so each rank is a host."""
+    """Counts the hosts that a command needs: a Spark has one GPU, so each rank is a host."""
     flags = re.findall(r"(?:^| )(?:-([tpd])p|--([tpd])[a-z]+-parallel-size)[ =](\d\d?)(?= |$)", " ".join(words))
     return math.prod({short or long: int(size) for short, long, size in flags}.values())
 
 
-def read(document: Doc, finder: Finder) -> None:
-    runtime = re.sub(r"-(ray|distributed)$|^eugr-", "", str(document.get("runtime") or "vllm"))
-    if runtime not in _PROGRAMS:
-        raise BadInput(f"it is for {runtime}, which sparkfleet does not run. Use engine: external.")
-    defaults, model = document.get("defaults") or {}, str(document.get("model") or "")
-    values = {"model": model, "resolved_model_path": model, "model_revision": document.get("model_revision", "main")}
-    filler, is_eugr = _Filler(values | defaults), str(document.get("recipe_version")) == "1"
-    if not (model or document.get("command")):
-        raise BadInput("it has no model or command. If it includes another recipe, import that one.")
-    if document.get("command"):
-        command = filler.fill(document["command"], 1 if is_eugr else 5)
-    else:
-        command = _generated(_PROGRAMS[runtime], model, defaults)
-    env = {}
-    for name, value in ((str(name), _text(value)) for name, value in (document.get("env") or {}).items()):
+def _environment(given: dict[str, Any], filler: _Filler, is_eugr: bool) -> dict[str, str]:
+    found = {}
+    for name, value in ((name, _text(value)) for name, value in given.items()):
         # eugr's launcher hands them to a shell, and sparkrun's does not.
-        env[name] = shell.expand(value, {}) if is_eugr else filler.fill(value, 1) if "{config." in value else value
-    image = _image(str(document.get("container") or ""), finder.notes)
-    finder.script(
-        command, Launch(image=image, env=env, in_container=True, revision=str(document.get("model_revision") or ""))
-    )
-    for launch in finder.launches:
-        launch.nodes = _ranks(launch.words) if launch.engine == "vllm" else 1
-        if launch.engine == "llamacpp" and not model.startswith("/"):
-            launch.words = [
-                "-hf" if word in ("-m", "--model") and model in launch.words else word for word in launch.words
-            ]
-    for key in [key for key in _RUNS_CODE if document.get(key)]:
-        which = f" ({', '.join(map(str, document[key]))})" if key == "mods" else ""
-        finder.notes.append(
+        if is_eugr:
+            found[name] = filled(value)
+        else:
+            found[name] = filler.fill(value, 1) if "{config." in value else value
+    return found
+
+
+def _what_is_missing(recipe: dict[str, Any], filler: _Filler) -> list[str]:
+    notes = []
+    for key in [key for key in _RUNS_CODE if recipe.get(key)]:
+        which = f" ({', '.join(map(str, recipe[key]))})" if key == "mods" else ""
+        notes.append(
             f"INCOMPLETE: its {key}{which} would run code, which sparkfleet never does. If they patch the engine, "
             "build an image with them; if they bring a chat template, set chat_template in place of args.chat-template."
         )
-    finder.notes += [f"INCOMPLETE: its {key} is not carried over." for key in _NOT_READ if document.get(key)]
-    finder.notes += [
-        f"INCOMPLETE: its defaults lack {name}, which its command uses." for name in sorted(filler.missing)
-    ]
+    notes += [f"INCOMPLETE: its {key} is not carried over." for key in _NOT_READ if recipe.get(key)]
+    notes += [f"INCOMPLETE: its defaults lack {name}, which its command uses." for name in sorted(filler.missing)]
+    return notes
+
+
+def _do_as_the_launcher(launch: Launch, model: str) -> None:
+    """Spreads vLLM's ranks over hosts, and has llama.cpp's model downloaded."""
+    if launch.engine == "vllm":
+        launch.nodes = _ranks(launch.words)
+    if launch.engine == "llamacpp" and not model.startswith("/") and model in launch.words:
+        launch.words = ["-hf" if word in ("-m", "--model") else word for word in launch.words]
+
+
+def read(recipe: dict[str, Any], finder: Finder) -> None:
+    runtime = re.sub(r"-(ray|distributed)$|^eugr-", "", text_of(recipe.get("runtime"), "runtime") or "vllm")
+    if runtime not in _PROGRAMS:
+        raise BadInput(f"it is for {runtime}, which sparkfleet does not run. Use engine: external.")
+    if not isinstance(recipe.get("model"), str | None):
+        raise BadInput("its model is no text, so it is no recipe, Compose file or llama-swap file.")
+    defaults, model = mapping_of(recipe.get("defaults"), "defaults"), recipe.get("model") or ""
+    values = {"model": model, "resolved_model_path": model, "model_revision": recipe.get("model_revision", "main")}
+    filler, is_eugr = _Filler(values | defaults), str(recipe.get("recipe_version")) == "1"
+    if recipe.get("command"):
+        command = filler.fill(text_of(recipe["command"], "command"), 1 if is_eugr else 5)
+    elif model:
+        command = _generated(_PROGRAMS[runtime], model, defaults)
+    else:
+        raise BadInput("it has no model or command. If it includes another recipe, import that one.")
+    around = Launch(
+        image=_image(text_of(recipe.get("container"), "container"), finder.notes),
+        env=_environment(mapping_of(recipe.get("env"), "env"), filler, is_eugr),
+        in_container=True,
+        revision=text_of(recipe.get("model_revision"), "model_revision"),
+    )
+    before = len(finder.launches)
+    finder.script(command, around)
+    for launch in finder.launches[before:]:
+        _do_as_the_launcher(launch, model)
+    finder.notes += _what_is_missing(recipe, filler)

@@ -1,0 +1,87 @@
+"""Takes text, lists and mappings out of a YAML document, and names the key whose value is of another kind."""
+
+import re
+from typing import Any
+
+from ..findings import BadInput
+from ..reading import parse_yaml
+from . import holes
+from .limits import check_count
+
+_PIECE = re.compile(
+    r"""(?P<blank>\s+)|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(.)|([^\s'"\\]+)|(.)""", re.S
+)
+# YAML allows no control characters, so noncharacters stand in for the marks of holes.
+_HIDDEN, _RESTORED = str.maketrans("\0\1", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", "\0\1")
+
+
+def _wrong(key: str, kind: str) -> BadInput:
+    return BadInput(f"{key} has the wrong kind of value. It must be {kind}.")
+
+
+def text_of(value: Any, key: str) -> str:
+    if isinstance(value, dict | list):
+        raise _wrong(key, "text")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def mapping_of(value: Any, key: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise _wrong(key, "a mapping")
+    return {str(name): item for name, item in (value or {}).items()}
+
+
+def list_of(value: Any, key: str) -> list[Any]:
+    if not isinstance(value, list | None):
+        raise _wrong(key, "a list")
+    return value or []
+
+
+def texts_of(value: Any, key: str) -> list[str]:
+    return [text_of(each, f"an item of {key}") for each in list_of(value, key)]
+
+
+def split_words(text: str, key: str, escapes: str | None = None) -> list[str]:
+    """Splits a command that no shell sees: it has quotes and backslashes, and no expansions.
+
+    `escapes` lists what a backslash escapes between double quotes, or is None for every character. This is
+    shlex.split, whose time grows with the square of a word's length.
+    """
+    words: list[list[str]] = [[]]
+    for match in _PIECE.finditer(text.replace("\\\n", " ")):
+        blank, single, double, escaped, plain, stray = match.groups()
+        if stray in ("'", '"'):
+            raise BadInput(f"a quote in {key} is never closed.")
+        if blank or (escaped == " " and not words[-1]):
+            words.append([])
+            check_count(len(words) - 2)
+        elif double is not None:
+            words[-1].append(re.sub(r"\\(.)" if escapes is None else rf"\\([{re.escape(escapes)}])", r"\1", double))
+        else:
+            words[-1].append(single or escaped or plain or "")
+    return [_word(pieces) for pieces in words if pieces]
+
+
+def _word(pieces: list[str]) -> str:
+    word = "".join(pieces)
+    if len(pieces) == 1 and holes.is_hole(word, holes.Kind.UNSET):
+        return holes.absent(word[2:-1])
+    return word
+
+
+def parse_document(text: str, what: str) -> Any:
+    """Parses YAML in which a script that wrote it may have left holes."""
+    return _restored(parse_yaml(text.translate(_HIDDEN), what))
+
+
+def _restored(value: Any) -> Any:
+    """Brings back the holes, and removes what YAML's escapes have made look like one."""
+    if isinstance(value, dict):
+        return {_restored(key): _restored(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    if isinstance(value, str) and not (value.isascii() and value.isprintable()):
+        return holes.intact(holes.cleaned(value).translate(_RESTORED))
+    return value
