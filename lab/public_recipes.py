@@ -1,6 +1,7 @@
-"""Counts how many recipes of the public collections import and then plan. They are not part of this repository.
+"""Counts how many recipes of the public collections import and then plan, and how many Compose files import rightly.
 
-Usage: python -m lab.public_recipes FOLDER...  where each folder is a clone.
+Usage: python -m lab.public_recipes FOLDER...  where each folder is a clone. They are not part of this repository.
+Compose files need docker-compose on PATH.
 """
 
 import re
@@ -18,9 +19,11 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.importing.vllm_reci
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import plan_fleet
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.lockfile import Lock
 
+from .imports import real_compose
+
 
 def _hardware(document: dict[str, Any]) -> str | None:
-    """None for another engine, or for hardware that is not ours."""
+    """Names the hardware that a recipe is for, or None for another engine or hardware that is not ours."""
     if "meta" not in document:
         return "dgx-spark" if document.get("runtime", "vllm") == "vllm" else None
     listed = [] if "omni" in document["meta"]["tasks"] else document["meta"].get("hardware") or {}
@@ -28,7 +31,7 @@ def _hardware(document: dict[str, Any]) -> str | None:
 
 
 def _flags(document: dict[str, Any], variant: str, hardware: str) -> set[str]:
-    """Read apart from the importer, so that a flag which it loses is noticed."""
+    """Lists a recipe's flags apart from the importer, so that a flag which it loses is noticed."""
     if "meta" in document:
         chosen = document["variants"][variant]
         features = [
@@ -53,7 +56,7 @@ def outcome(text: str, document: dict[str, Any]) -> str:
     except BadInput as error:
         return f"refused: {error}"
     ((name, entry),), hardware, findings = entries.items(), _hardware(document) or "dgx-spark", Findings()
-    hosts = {f"h{number}": {"hardware": hardware, "models": entries} for number in range(entry.get("nodes", 1))}
+    hosts = {f"h{number}": {"hardware": hardware, "models": entries} for number in range(entry.get("nodes") or 1)}
     host = plan_fleet(hosts, Path.cwd(), Lock(), findings).hosts["h0"]
     review(host, Lock(), findings)
     if findings.failed:
@@ -65,16 +68,25 @@ def outcome(text: str, document: dict[str, Any]) -> str:
     return "plans, flagged as incomplete" if any("INCOMPLETE" in note for note in notes) else "plans"
 
 
+def _judged(path: Path) -> tuple[str, str] | None:
+    """Gives a file's group and its outcome, or None if it is neither a recipe nor a Compose file with an engine."""
+    if real_compose.starts_a_model(text := path.read_text()):
+        return "Compose", real_compose.outcome(path)
+    document = yaml.safe_load(text) if path.suffix == ".yaml" else None
+    if isinstance(document, dict) and "model" in document and {"meta", "command"} & set(document):
+        return "ours" if _hardware(document) else "other", outcome(text, document)
+    return None
+
+
 def main(folders: list[str]) -> None:
     for folder in folders:
         counts: Counter[str] = Counter()
-        for path in sorted(Path(folder).rglob("*.yaml")):
-            document = yaml.safe_load(text := path.read_text())
-            if isinstance(document, dict) and "model" in document and {"meta", "command"} & set(document):
-                whose, result = "ours" if _hardware(document) else "other", outcome(text, document)
-                counts[f"{whose}, {result.partition(':')[0]}"] += 1
+        for path in sorted(Path(folder).rglob("*.y*ml")):
+            if judged := _judged(path):
+                group, result = judged
+                counts[f"{group}, {result.partition(':')[0]}"] += 1
                 if ":" in result:
-                    print(f"  {whose}: {path.name}: {result}")
+                    print(f"  {group}: {path.relative_to(folder)}: {result}")
         print(folder, dict(sorted(counts.items())))
 
 
