@@ -7,6 +7,7 @@ from ..access import publishing
 from ..access.network import Network, services
 from ..findings import Findings
 from ..planning.plans import FleetPlan, HostPlan
+from .documents import Work
 from .state import Run
 from .terms import Verb
 
@@ -73,6 +74,10 @@ def _affected(network: Network, changing: set[str], prepared: set[str]) -> set[s
     return affected
 
 
+def _with_new_models(hosts: set[str], work: dict[str, Work]) -> set[str]:
+    return {name for name in hosts if Verb.NEW in work[name]["changes"].values()}
+
+
 def _has_published(name: str, network: Network) -> bool:
     return any(status["version"] for status in network.access(name)["bundles"].values())
 
@@ -86,8 +91,7 @@ def choose(run: Run, stale: list[str], findings: Findings) -> list[str]:
     prepared = {name for name in seen if ROLES & set(work[name]["steps"])}
     certain = {*stale, *prepared}
     changing = certain | {name for name in seen if work[name]["switch"]}
-    newcomers = prepared | {name for name in changing if Verb.NEW in work[name]["changes"].values()}
-    _warn_of_absent_gateways(network, seen, newcomers, findings)
+    _warn_of_absent_gateways(network, seen, prepared | _with_new_models(changing, work), findings)
     _warn_of_absent_relays(network, seen, prepared, findings)
     affected = _affected(network, changing, prepared)
     return [name for name in seen if name in certain or (name in affected and _has_published(name, network))]
