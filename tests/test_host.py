@@ -11,7 +11,7 @@ from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.memory imp
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import quarantined
 from ansible_collections.sparkfleet.kit.plugins.module_utils.download import blobs, model
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import containers, lease, records, system
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import weights
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import layout, weights
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import memory
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import survey
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import work
@@ -133,7 +133,7 @@ def hub_url(serve, tmp_path):
 def test_a_gated_model_needs_its_token(tmp_path, hub_url):
     with pytest.raises(HostError, match="set HF_TOKEN"):
         download(tmp_path, hub_url, "org/gated")
-    assert weights.present(download(tmp_path, hub_url, "org/gated", hub.TOKEN))
+    assert layout.present(download(tmp_path, hub_url, "org/gated", hub.TOKEN))
 
 
 def test_a_file_that_never_matches_its_hash_ends_the_download(tmp_path, hub_url, monkeypatch):
@@ -153,4 +153,4 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(tmp_path, serve,
     front = serve(HTTPServer(("127.0.0.1", 0), Redirect))
     with pytest.raises(HostError, match="401"):
         download(tmp_path, front, "org/gated", hub.TOKEN)
-    assert weights.present(download(tmp_path, front, "org/open", hub.TOKEN))
+    assert layout.present(download(tmp_path, front, "org/open", hub.TOKEN))

@@ -10,6 +10,7 @@ import time
 import urllib.error
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,14 +26,6 @@ BLOCK = 1 << 20
 PATIENCE_SECONDS = 15 * 60
 # For one that limits requests and does not say for how long.
 USUAL_PAUSE_SECONDS = 60
-
-
-def fingerprint(path: Path) -> list[int] | None:
-    """Return a file's size and time, or None if it is missing."""
-    try:
-        return [path.stat().st_size, path.stat().st_mtime_ns]
-    except OSError:
-        return None
 
 
 def matches(path: Path, file: File) -> bool:
@@ -95,8 +88,11 @@ class Fetch:
 
     def have(self, file: File) -> int:
         """Count the bytes of a file that are here, whole or in part."""
-        mark = fingerprint(self.blob(file)) or fingerprint(self.blob(file, ".part"))
-        return mark[0] if mark else 0
+        # In this order, since another thread may rename the part meanwhile.
+        for path in (self.blob(file, ".part"), self.blob(file)):
+            with suppress(FileNotFoundError):
+                return path.stat().st_size
+        return 0
 
     def adopt(self, file: File) -> bool:
         """Use a copy that is on the host. A hard link takes no room, and outlives the user's own copy."""

@@ -14,7 +14,7 @@ from ..contract.state import Survey
 from ..contract.units import boot_id
 from .access import services
 from .base import containers, processes, system
-from .fetching import weights
+from .fetching import layout
 from .probing import daemon_json, docker, driver, gpus, machine, memory, network
 from .serving import link, server, survey
 from .serving.linux import LOCAL
@@ -26,7 +26,7 @@ def _memory() -> dict[str, int]:
 
 
 def _weights(data: Path) -> list[str]:
-    return [folder.name for folder in data.glob("weights/*") if weights.intact(folder)]
+    return [folder.name for folder in data.glob("weights/*") if layout.intact(folder)]
 
 
 def _overriding_units() -> list[str]:

@@ -21,7 +21,7 @@ from ...contract.words import Say
 from ...download import blobs, image, model, registry
 from ...download.sources import NETWORK_ERRORS, Reporter, Source, by_hash, describe, status_of
 from ..base import system
-from . import weights
+from . import layout
 
 PEER_SECONDS = 60
 # There is no listing: a file is given only to those who know its hash.
@@ -168,7 +168,7 @@ def fill(request: FillRequest, say: Say) -> JobResult:
                 changed |= image.copy(item, folder, request, reporter)
             else:
                 changed |= model.copy(item, folder, request, reporter)
-                weights.relink(request["data_dir"], item)
+                layout.relink(request["data_dir"], item)
         except HostError as error:
             if item["awaited"]:
                 raise

@@ -16,7 +16,7 @@ from ...contract.release import Release, group_of
 from ...endpoint.client import Endpoint
 from ..base import containers, system
 from ..base.platform import Process, Stopped
-from ..fetching import weights
+from ..fetching import layout
 from ..probing import gpus, memory
 from . import link, ollama
 from .linux import Linux
@@ -38,7 +38,7 @@ def _host_settings(release: Release) -> tuple[dict[str, str], list[str]]:
 
 class LinuxLauncher(Linux):
     def is_staged(self, release: Release) -> bool:
-        return bool(containers.image(containers.tag(release["image"]["digest"]))) and weights.present(release)
+        return bool(containers.image(containers.tag(release["image"]["digest"]))) and layout.present(release)
 
     def make_room(self, release: Release) -> None:
         name = f"sparkfleet-{release['slug']}"
