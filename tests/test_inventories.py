@@ -1,6 +1,7 @@
 """Inventories as people type them."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -71,8 +72,9 @@ def test_yaml_is_read_under_any_name_and_variables_that_ansible_skips_are_named(
         (HOSTS.replace("model: ", 'model: "'), "from line 8 to there"),
         (HOSTS.replace("0.3", "{{ share }}"), "line 10: it is not valid YAML (found unhashable key). Put a value"),
         (HOSTS.replace("sparks:", "sparks"), "line 2: it is not valid YAML"),
+        (HOSTS.replace("model: ", "model:\xa0"), "line 8: it has a no-break space"),
     ],
-    ids=["tab", "quote", "template", "colon"],
+    ids=["tab", "quote", "template", "colon", "space"],
 )
 def test_a_syntax_error_is_placed(tmp_path, text, message):
     (file := tmp_path / "all.yml").write_text(text)
@@ -96,6 +98,13 @@ def test_a_syntax_error_is_placed(tmp_path, text, message):
 def test_a_files_form_is_told_from_its_content(tmp_path, text, form):
     (tmp_path / "hosts.yml").write_text(text)
     assert sources.form_of(str(tmp_path / "hosts.yml"), DataLoader()) == form
+
+
+def test_indentation_that_was_pasted_from_a_web_page_is_not_misread(tmp_path):
+    (file := tmp_path / "hosts.yml").write_text(HOSTS.replace("        args", "\xa0 " * 4 + "args"))
+    inventory = SimpleNamespace(parsed_files=lambda: [str(file)])
+    sources.check(inventory, [str(file)], findings := Findings())
+    assert f"error: Ansible has misread the inventory {file}, line 9: it has a no-break space" in findings.text()
 
 
 def planned(folder, text, **more):
@@ -195,6 +204,12 @@ def test_a_placeholder_is_an_error_unless_an_override_fills_it_in(settings, plac
     assert "hidden" not in findings.text()
     filled = {"model": "/m", "args": {"hf-overrides": None}, "env": {"MY_TOKEN": "x"}, "mounts": []}
     assert plan(PLAIN | settings, overrides={"m": filled})[1].items == []
+
+
+def test_aliases_that_unfold_beyond_the_limit_are_refused(tmp_path):
+    levels = [f"a{at}: &a{at} [{', '.join([f'*a{at - 1}'] * 10)}]\n" for at in range(1, 10)]
+    findings = planned(tmp_path, "a0: &a0 1\n" + "".join(levels) + entry("args: {x: *a9}"))[1]
+    assert "more than 200000 values" in findings.text()
 
 
 def test_a_placeholder_in_another_variable_is_an_error(tmp_path):

@@ -68,7 +68,8 @@ def keys_left_empty(content: bytes) -> set[tuple[int, int]]:
     # JSON that is not also YAML has no such keys.
     with contextlib.suppress(yaml.YAMLError):
         for key, value in itertools.pairwise(yaml.parse(content, Loader=_LOADER)):
-            if isinstance(value, yaml.ScalarEvent) and not (value.value or value.style or value.tag):
+            is_empty = isinstance(value, yaml.ScalarEvent) and not (value.value or value.style or value.tag)
+            if is_empty and key.start_mark:
                 found.add((key.start_mark.line + 1, key.start_mark.column + 1))
     return found
 

@@ -19,6 +19,8 @@ _COULD_NOT_READ = "Ansible could not read the inventory"
 _YAML_LINE = re.compile(r"""^\ufeff?[ \t]*(["']?[\w.-]+["']?[ \t]*:(\s|$)|---\s|\{)""", re.MULTILINE)
 _SCRIPT_OR_PLUGIN = re.compile(r"\A(#!|\x7fELF)|^plugin:", re.MULTILINE)
 _CLASS_NAME = re.compile(r"<class '(?:[\w.]*_AnsibleTagged)?(\w+)'>")
+# Web pages put them in the indentation and after a key's colon, where YAML takes them for part of a name.
+_NO_BREAK_SPACE = re.compile(r"^(?: *\xa0[ \xa0]*[\w.-]+:| *[\w.-]+:\xa0)", re.MULTILINE)
 _VARIABLE_SUFFIXES = (".yml", ".yaml", ".json")
 
 
@@ -75,10 +77,21 @@ def _yaml_mistake(error: yaml.MarkedYAMLError, line: int) -> str:
     return f"{text} Check the indentation (spaces, not tabs), colons, quotes and brackets {where}."
 
 
+def _pasted_space(file: str | Path) -> str:
+    """Name the first no-break space that stands where YAML needs a plain one, if there is any."""
+    text = Path(file).read_text("utf-8", errors="replace") if os.path.isfile(file) and os.access(file, os.R_OK) else ""
+    if not (match := _NO_BREAK_SPACE.search(text)):
+        return ""
+    line = text.count("\n", 0, match.start()) + 1
+    return f"{file}, line {line}: it has a no-break space, as pasted text can. Replace each with a plain space."
+
+
 def explain(error: BaseException, source: str) -> str:
     """Name the file and line of a mistake, and what it is. `source` stands in if the error names no file."""
     causes = list(_causes(error))
     spots = [spot for each in causes if (spot := ansible_private.spot_of(getattr(each, "obj", None)))]
+    if pasted := _pasted_space(spots[-1].file if spots else source):
+        return pasted
     if not spots:
         return f"{source}: {reason(error)}."
     file, line = spots[-1].file, spots[-1].line
@@ -125,3 +138,5 @@ def check(inventory: Inventory, sources: list[str], findings: Findings) -> None:
                 findings.error(f"Ansible reads {file} as an inventory. Rename the folder to .recipes.")
             elif os.path.realpath(file) not in done:
                 findings.error(f"{_COULD_NOT_READ} {_why_unread(file, inventory.loader)}")
+            elif pasted := _pasted_space(file):
+                findings.error(f"Ansible has misread the inventory {pasted}")

@@ -13,7 +13,7 @@ from ansible.template import Templar
 from ...module_utils.contract.words import FreeForm
 from ..ansible_private import Inventory, Loader, decrypted_files, file_bytes, is_from_vault, spot_of
 from ..findings import BadInput, Findings
-from ..reading import MAX_DEPTH, keys_left_empty
+from ..reading import MAX_DEPTH, check_shape, keys_left_empty
 from . import sources
 from .folder import fleet_folder
 from .place import PLACE, Place
@@ -130,6 +130,7 @@ def _check_groups(variables: Mapping[str, Any], findings: Findings) -> None:
 
 
 def _value(name: str, given: Any, templar: Templar, loader: Loader) -> Any:
+    check_shape(given, "it")
     templated = templar.template(given)
     value = plain(templated)
     if name in _OF_ENTRIES:

@@ -1,5 +1,7 @@
 """Reads the geometry from a config.json, layer by layer as vLLM allocates it."""
 
+from collections.abc import Callable
+
 from ....module_utils.contract.words import FreeForm
 from ..entry import Geometry
 from . import keys, kinds
@@ -48,6 +50,14 @@ def _mamba(config: FreeForm) -> Recurrence:
     return Recurrence(int(config["mamba_num_heads"] * config["mamba_head_dim"] * config["ssm_state_size"] * 4))
 
 
+_SIZERS: dict[Kind, Callable[[FreeForm], Cache]] = {
+    Kind.FULL: _full,
+    Kind.SLIDING: _sliding,
+    Kind.LINEAR: _linear,
+    Kind.MAMBA: _mamba,
+}
+
+
 def _compressed(config: FreeForm, kind: Kind) -> list[Cache]:
     """Size a layer of DeepSeek V4, in bytes: its cache has 8 bits.
 
@@ -92,12 +102,11 @@ def _caches(config: FreeForm, layers: list[Kind]) -> list[Cache]:
         return [cache for block in blocks for cache in _block(config, block["attention"])]
     if _is_compressed(layers):
         return [cache for kind in layers for cache in _compressed(config, kind)]
-    sizers = {Kind.FULL: _full, Kind.SLIDING: _sliding, Kind.LINEAR: _linear, Kind.MAMBA: _mamba}
     changes = {int(number): own for number, own in (config.get("per_layer_config") or {}).items()}
     # The last layers can read the caches of earlier ones.
     keeping = layers[: len(layers) - (config.get("num_kv_shared_layers") or 0)]
     return [
-        sizers[kind](_layer_config(config, changes.get(number, {})))
+        _SIZERS[kind](_layer_config(config, changes.get(number, {})))
         for number, kind in enumerate(keeping)
         if kind != Kind.NONE
     ]

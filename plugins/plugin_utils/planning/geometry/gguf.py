@@ -110,13 +110,16 @@ def _with_kv_heads(config: FreeForm, own: FreeForm) -> FreeForm:
     return config | {"layer_types": kinds, "num_key_value_heads": max(each), "per_layer_config": changes}
 
 
+def _is_understood(key: str) -> bool:
+    return key in _AS_IN_CONFIG or not _LAYOUT.match(key) or bool(_READ_OR_HARMLESS.fullmatch(key))
+
+
 def as_config(head: bytes) -> FreeForm:
     """Describe the model as its config.json would."""
     metadata = _metadata(head)
     family = metadata["general.architecture"]
     own = {key.removeprefix(f"{family}."): value for key, value in metadata.items() if key.startswith(f"{family}.")}
-    about_layout = [key for key, value in own.items() if value and _LAYOUT.match(key)]
-    if unknown := [key for key in about_layout if key not in _AS_IN_CONFIG and not _READ_OR_HARMLESS.fullmatch(key)]:
+    if unknown := [key for key, value in own.items() if value and not _is_understood(key)]:
         raise UnknownLayout.having(unknown)
     count = own["block_count"] - own.get("nextn_predict_layers", 0)
     if count > MAX_LAYERS:
