@@ -26,7 +26,7 @@
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'fill') }}"
   gather_facts: false
   become: true
-  tags: [stage]
+  tags: [stage, serve]
   tasks:
     - name: Fill
       tags: [reported]
@@ -42,7 +42,7 @@
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'stage') }}"
   gather_facts: false
   become: true
-  tags: [stage]
+  tags: [stage, serve]
   tasks:
     - name: Stage
       tags: [reported]

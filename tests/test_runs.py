@@ -239,6 +239,17 @@ def test_an_upgrade_moves_no_pin_that_an_absent_host_may_need_untried(
     assert found[1:] == (pins, same_recipe)
 
 
+@pytest.mark.parametrize(("hook", "pins"), [("after_switch", "ab"), ("", "12")])
+def test_a_canarys_failed_hook_drops_an_upgrade_and_a_later_failure_to_publish_does_not(tmp_path, hook, pins):
+    run = begun(tmp_path, *"abc", arguments={"mode": "upgrade", "upgrade": ["images"]})
+    rescue = action(turn, run)
+    rescue.task_vars = {"ansible_failed_task": {"name": "Tell"}, "ansible_failed_result": {"msg": "no"}}
+    rescue.act({"hook": hook})
+    rescue.act({"rescued": True})
+    assert run.halted
+    assert upgraded(tmp_path, run, *"abc", passed="abc")[1] == pins
+
+
 def test_an_upgrade_keeps_the_pin_of_an_architecture_that_failed_beside_a_good_canary():
     old, new = pinned(), pinned().model_dump()
     new["images"][NIGHTLY]["amd64"]["digest"] = bad = f"sha256:{'1' * 64}"

@@ -42,6 +42,7 @@ class ActionModule(KitAction):
         elif hook == Hook.ON_FAILURE:
             self.warn(hooks.explain(Hook(hook), task, result))
         else:
+            self.state.failed_hooks[self.host] = hook
             self.state.fail(self.host, hooks.explain(Hook(hook), task, result))
         self.mark("")
 

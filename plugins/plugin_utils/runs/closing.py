@@ -12,6 +12,7 @@ def settle(run: Run, dry: bool) -> None:
     mode = run.fleet["mode"]
     # Ansible drops a host whose task cannot connect, and runs no rescue and no later task for it.
     for host, hook in run.open_hooks.all().items():
+        run.failed_hooks[host] = hook
         run.fail(host, f"its hook {hook} did not finish: a task of it lost its connection, or ended the host's play.")
     for host in run.locked.hosts():
         run.warn(host, keeper.LEFT_BEHIND)

@@ -67,12 +67,17 @@ def _row(host: HostPlan, facts: Facts) -> list[str]:
     ]
 
 
+def _newest_pinned_cuda(host: HostPlan, plan: FleetPlan, architecture: str) -> str:
+    pinned = [plan.lock.images.get(model.image.key, {}).get(architecture) for model in host.models.values()]
+    return max((pin.cuda for pin in pinned if pin), key=version, default="")
+
+
 def _examine_setup(host: HostPlan, facts: Facts, plan: FleetPlan, findings: Findings) -> None:
     here = work.situation(host, facts, plan.folder, findings, network.describe(plan))
-    pinned = [plan.lock.images.get(model.image.key, {}).get(here.architecture) for model in host.models.values()]
-    here.cuda = max((pin.cuda for pin in pinned if pin), key=version, default="")
-    for service in [name for name in here.services if not facts["access"]["bundles"][name]["intact"]]:
-        findings.warn(f"its {service} is stopped, or its files are not as sparkfleet wrote them. Run site.yml.")
+    here.cuda = _newest_pinned_cuda(host, plan, here.architecture)
+    for service in here.services:
+        if not facts["access"]["bundles"][service]["intact"]:
+            findings.warn(f"its {service} is stopped, or its files are not as sparkfleet wrote them. Run site.yml.")
     managed = [model for model in host.models.values() if model.engine.is_managed]
     only_access = (here.services or host.models) and not (managed or host.settings.hardware)
     for role, steps in roles.decide(here, [] if only_access else roles.EXAMINED).items():

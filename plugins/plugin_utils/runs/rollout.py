@@ -9,29 +9,41 @@ from .terms import BRINGS, Phase
 from .turn import healthy, preparing_stops, switching_stops
 
 
+def _wanting(run: Run, models: set[str]) -> list[str]:
+    """Name the hosts of the whole inventory that are to serve one of these models."""
+    return [host for host, wanted in run.fleet["wants"].items() if models.intersection(wanted)]
+
+
+def _affected_replicas(run: Run, busy: set[str]) -> tuple[list[str], list[str]]:
+    """Name the replicas of the models that these hosts stop, and of those of which they start a new release."""
+    stopped: set[str] = set()
+    new: set[str] = set()
+    for host in busy:
+        stopped |= switching_stops(run, host) | preparing_stops(run, host)
+        new |= {model for model, verb in run.work[host]["changes"].items() if verb in BRINGS}
+    return _wanting(run, stopped), _wanting(run, new)
+
+
 def plan_phases(run: Run, publishers: list[str]) -> None:
     """Put each host in the plays that it needs, and find the replicas that have to be locked with it."""
-    fleet, work = run.fleet, run.work.all()
-    hosts, filling = fleet["hosts"], run.fills.hosts()
-    busy = {host for host, own in work.items() if own["steps"] or own["jobs"] or own["switch"]} | set(filling)
-    at_stake = {model for host in busy for model in switching_stops(run, host) | preparing_stops(run, host)}
-    new = {model for host in busy for model, verb in work[host]["changes"].items() if verb in BRINGS}
-
-    def wanting(models: set[str]) -> list[str]:
-        return [host for host, wanted in fleet["wants"].items() if models.intersection(wanted)]
-
+    hosts, work, filling = run.fleet["hosts"], run.work.all(), run.fills.hosts()
+    preparing = [host for host in hosts if work[host]["steps"]]
+    staging = [host for host in hosts if work[host]["jobs"]]
+    switching = [host for host in hosts if work[host]["switch"]]
+    busy = {*preparing, *filling, *staging, *switching}
+    of_stopped, of_new = _affected_replicas(run, busy)
     # Replicas are locked too, or two rollouts could each take down one of the last two.
-    locked = {*busy, *publishers, *wanting(at_stake)} - set(run.losses.hosts())
+    locked = {*busy, *publishers, *of_stopped} - set(run.losses.hosts())
     phases = {
         Phase.LOCK: [[host for host in hosts if host in locked]],
-        Phase.PREPARE: _preparing_batches(run, [host for host in hosts if work[host]["steps"]]),
+        Phase.PREPARE: _preparing_batches(run, preparing),
         Phase.FILL: [filling],
-        Phase.STAGE: [[host for host in hosts if work[host]["jobs"]]],
-        Phase.SWITCH: [[host for host in hosts if work[host]["switch"]]],
+        Phase.STAGE: [staging],
+        Phase.SWITCH: [switching],
         Phase.PUBLISH: [publishers],
     }
     # Hosts outside --limit may also have quarantined a release that is about to start.
-    outside = [host for host in wanting(at_stake | new) if host not in hosts]
+    outside = [host for host in dict.fromkeys([*of_stopped, *of_new]) if host not in hosts]
     run.order.put(Order(phases=phases, outside=outside, canaries=[]))
 
 

@@ -109,6 +109,7 @@ class Run:
         self.lock_denied: Shelf[bool] = Shelf(folder / "lock_denied")
         self.prepared: Shelf[bool] = Shelf(folder / "prepared")
         self.open_hooks: Shelf[str] = Shelf(folder / "open_hooks")
+        self.failed_hooks: Shelf[str] = Shelf(folder / "failed_hooks")
         self.switched: Shelf[bool] = Shelf(folder / "switched")
         # Of the job that the run's mode names.
         self.results: Shelf[Doc] = Shelf(folder / "results")

@@ -1,5 +1,6 @@
 """Decides which pins of an upgrade reach the lock file: those that a host has tried."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...module_utils.contract.words import FreeForm
@@ -54,23 +55,24 @@ def keep_untried(old: Lock, upgrade: Upgrade, tried: set[str], failed: set[str])
     return new, kept
 
 
+def _digests(run: Run, hosts: Iterable[str]) -> set[str]:
+    """Collect the images that these hosts are to run. A paused host is to run none."""
+    work = [run.work[host] for host in hosts]
+    return {release["image"]["digest"] for own in work if not own["paused"] for release in own["releases"]}
+
+
 def settle(run: Run) -> str:
     """Write an upgrade's pins if its canaries passed, and say what happened. Where nothing served, all are canaries."""
     upgrade, order = run.upgrade.get(), run.order.read()
     if not upgrade:
         return "Everything is already pinned to the newest version."
-    switching = [host for wave in order["phases"][Phase.SWITCH] for host in wave]
-    behind = {host for host in switching if host not in run.switched or host in run.failures}
-    if behind.intersection(order["canaries"] or switching):
+    switching = {host for wave in order["phases"][Phase.SWITCH] for host in wave}
+    passed = set(run.switched.hosts()) - set(run.failed_hooks.hosts())
+    if not passed.issuperset(order["canaries"] or switching):
         return f"The upgrade was not kept: {lockfile.NAME} is unchanged, and site.yml brings every host back to it."
-    tried: set[str] = set()
-    failed: set[str] = set()
-    for host, own in run.work.all().items():
-        if not own["paused"]:
-            (failed if host in behind else tried).update(release["image"]["digest"] for release in own["releases"])
-    folder = Path(run.fleet["folder"])
+    behind, folder = switching - passed, Path(run.fleet["folder"])
     old = lockfile.load(folder)
-    new, kept = keep_untried(old, upgrade, tried, failed)
+    new, kept = keep_untried(old, upgrade, _digests(run, set(run.fleet["hosts"]) - behind), _digests(run, behind))
     news = f"{lockfile.NAME} is unchanged."
     if new != old:
         lockfile.save(folder, new.text())

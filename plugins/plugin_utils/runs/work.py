@@ -162,18 +162,23 @@ def seen(facts: Facts, verbs: dict[str, Verb]) -> review.Seen:
     return review.Seen([card["total"] for card in preflight.cards(facts)], staying)
 
 
-def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
-    """A machine that runs no engine of ours gets no Docker, and one with no job at all is left alone."""
-    facts, names = here.facts, roles.SCOPES[scope]
-    ran = [each for each in facts["servers"].values() if not is_external(each["release"])]
+def _needs_docker(host: HostPlan, facts: Facts) -> bool:
+    """Say whether a host runs an engine of ours, is to run one, or has its hardware declared in readiness."""
+    runs_one = any(not is_external(server["release"]) for server in facts["servers"].values())
     will_run = any(model.engine.is_managed for model in host.models.values())
-    is_declared = host.settings.hardware and not host.models
-    if scope == "all" and not (will_run or is_declared or ran or facts["state"]["attempt"]):
+    is_declared = bool(host.settings.hardware and not host.models)
+    return runs_one or will_run or is_declared or bool(facts["state"]["attempt"])
+
+
+def _roles(host: HostPlan, here: Situation, scope: str) -> list[str]:
+    """Name the preparing roles to consider. A host that needs none of them only has their leftovers removed."""
+    facts, names = here.facts, roles.SCOPES[scope]
+    if scope == Scope.ALL and not _needs_docker(host, facts):
         names = ["agent", *roles.WITHOUT_ENGINES]
-    elif scope not in (*roles.WITHOUT_ENGINES, "publish"):
+    elif scope not in (*roles.WITHOUT_ENGINES, Scope.PUBLISH):
         return names
-    serves = scope == "all" and (host.models or facts["servers"])
-    if serves or here.services or host.is_cache or host.is_watched or here.own["link"]:
+    serves = scope == Scope.ALL and (host.models or facts["servers"])
+    if any((serves, here.services, host.is_cache, host.is_watched, here.own["link"])):
         return names
     return [name for name in names if name != "agent"] if roles.has_leftovers(facts) else []
 
