@@ -63,7 +63,7 @@ class Merged:
 
 def _note_emptied(merged: Merged, place: str, named: Named, source: str) -> None:
     merged.emptied[place] = (
-        f"{named.where}{place} is left empty, which removes the value from the {source}. "
+        f"{named.where}{place} is left empty, which removes the value set by the {source}. "
         "Give it a value, or write null if you mean to remove it."
     )
 
