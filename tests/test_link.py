@@ -136,7 +136,7 @@ def test_an_adopted_port_stays_with_networkmanager_while_its_address_is_on_the_w
 
 def test_the_proof_warns_of_two_mtus(monkeypatch, tmp_path):
     Cable(monkeypatch, tmp_path)
-    monkeypatch.setattr(link.members, "ask", lambda address: {"host": "a", "mtu": 9000})
+    monkeypatch.setattr(type(link.LOCAL), "ask", lambda self, address: {"host": "a", "mtu": 9000})
     monkeypatch.setattr(link, "interfaces", dict)
     result = link.prove({"peers": {"a": "127.0.0.1"}}, print)
     assert result["warnings"] == ["its link has MTU 1500, and a's has 9000. Set sparkfleet_link.mtu on both."]
