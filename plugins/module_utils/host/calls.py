@@ -65,13 +65,14 @@ def unlock(request: UnlockRequest) -> Changed:
 
 
 def poll(request: Poll) -> PollReply:
-    """Start a job if its request is given, and follow it."""
+    """Start a job if its request is given, and follow it. A job that takes long keeps its host's lock alive too."""
     if "request" in request:
         holder = lease.holder()
         if holder and holder["run"] != request["owner"]["run"]:
             raise HostError(f"another rollout holds the lock: {holder['by']}, since {holder['at']}")
         jobs.start(request["id"], request["name"], {**request["request"], "secrets": request["secrets"]})
-    renew(request)
+    else:
+        renew(request)
     status = jobs.follow(request["id"], request["wait"])
     if "result" not in status:
         return {"progress": status["progress"]}

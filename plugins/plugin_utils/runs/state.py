@@ -3,6 +3,7 @@
 The documents are files in Ansible's own temporary folder, not facts: facts cost a task for each host, and show at -vvv.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -127,7 +128,7 @@ class Run:
             shutil.rmtree(self.folder)
         self.folder.mkdir(parents=True)
 
-    @property
+    @functools.cached_property
     def fleet(self) -> Fleet:
         return self.asked.read()
 
