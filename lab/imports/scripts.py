@@ -98,6 +98,7 @@ class Generator:
         return self.one(
             "true",
             "false",
+            "{ true && false; }",
             f'[ "${name}" {self.one("=", "!=")} {text} ]',
             f'[ {self.one("-z", "-n", "! -z", "")} "${self.one(name, "UNSET")}" ]',
             f'test "$N" {self.one("-gt", "-le", "-eq")} 2 {self.one("", "-a 1 = 1", "-o a = b")}',

@@ -12,26 +12,14 @@ import yaml
 from ..findings import BadInput
 from ..reading import MAX_DEPTH, read_text
 from ..tables import printable
-from . import compose, holes, llama_swap, spark_recipes, systemd, vllm_recipes
-from .bash import pasted
-from .documents import parse_document
+from . import compose, holes, llama_swap, pages, spark_recipes, systemd, vllm_recipes
+from .documents import parse_document, reparsed_as_go_does
 from .entry import Converter, Entry
 from .finder import Finder
 from .launch import Launch
 
-_YAML_KEY = re.compile(
-    r"""^(?:\{\s*)?["']?(services|include|recipe_version|meta|container|runtime|models?|command)["']? ?:(\s|$)"""
-    r"""|\A\s*\{\s*"\w+":""",
-    re.MULTILINE,
-)
-_HERE_DOCUMENT = re.compile(r"""^(?:\$ )?(?:sudo |cat|tee|docker )[^\n]{0,300}<<-? ?['"]?\w""", re.MULTILINE)
 _MOST_REASONS = 20
-
-
-def _is_document(text: str) -> bool:
-    """Tells YAML and units from scripts, which may write such a file themselves."""
-    start = _YAML_KEY.search(text) or systemd.SECTION.search(text)
-    return bool(start and not _HERE_DOCUMENT.search(text, 0, start.start()))
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}m")
 
 
 def _read_recipe(document: dict[str, Any], finder: Finder, hardware: str | None, variant: str | None) -> None:
@@ -45,35 +33,36 @@ def _read_recipe(document: dict[str, Any], finder: Finder, hardware: str | None,
 
 
 def _read_document(text: str, finder: Finder, hardware: str | None, variant: str | None) -> None:
-    if systemd.SECTION.search(text) and not _YAML_KEY.search(text):
+    if systemd.SECTION.search(text) and not pages.YAML_KEY.search(text):
         systemd.read(text, finder)
         return
     document = parse_document(text, "it")
     if not isinstance(document, dict):
         raise BadInput("it is YAML, but no Compose file, llama-swap file or recipe.")
     if "services" in document or isinstance(document.get("include"), list):
-        compose.read(document, finder)
+        compose.read(reparsed_as_go_does(text), finder)
     elif "models" in document and "model" not in document:
-        llama_swap.read(document, finder)
+        llama_swap.read(reparsed_as_go_does(text), finder)
     else:
         _read_recipe(document, finder, hardware, variant)
 
 
 def _find(text: str, finder: Finder, hardware: str | None, variant: str | None) -> None:
-    # A document may have fences of its own, as in a recipe's guide.
-    blocks = [text] if _is_document(text.partition("```")[0]) else pasted.code_blocks(text)
-    documents = [block for block in blocks if _is_document(block)]
-    if not documents:
-        finder.script(pasted.without_prose(text), Launch())
-    elif len(documents) < len(blocks):
-        finder.script("\n".join(block for block in blocks if not _is_document(block)), Launch())
+    contents = pages.contents(text, finder)
+    finder.script(contents.script, Launch())
+    documents = contents.documents
     if not (documents or finder.launches):
-        documents = [written for written in finder.world.files.values() if _is_document(written)]
+        documents = [written for written in finder.world.files.values() if pages.is_document(written)]
     for document in documents:
-        _read_document(document, finder, hardware, variant)
+        try:
+            _read_document(document, finder, hardware, variant)
+        except BadInput as error:
+            finder.leave_out("a file within it", error)
 
 
 def _nothing_found(text: str, finder: Finder, notes: list[str]) -> BadInput:
+    if len(finder.refusals) == 1:
+        return BadInput(holes.shown(str(finder.refusals[0])))
     if finder.world.stopped_at:
         notes = [f"with nothing set, the script ends on line {finder.world.stopped_at}.", *notes]
     if re.search(r"\$\{?[1#]", text):
@@ -86,27 +75,28 @@ def convert(
     text: str, hardware: str | None = None, variant: str | None = None, folder: Path | None = None
 ) -> tuple[dict[str, Entry], list[str]]:
     """Gives the entries by name, and the warnings. Files that the text names are looked for in `folder`."""
-    text = holes.cleaned(text.replace("\r", "\n") if "\n" not in text and text.endswith("\r") else text)
+    if "\n" not in text and text.endswith("\r"):
+        text = text.replace("\r", "\n")
+    text = holes.cleaned(_COLOUR.sub("", text))
     finder = Finder(len(text), folder)
     try:
         _find(text, finder, hardware, variant)
     except RecursionError:
         raise BadInput(f"it nests deeper than {MAX_DEPTH} levels.") from None
     entries: dict[str, Entry] = {}
-    notes = finder.all_notes()
+    entry_notes = []
     for launch in finder.launches:
         converter = Converter(launch)
         try:
             name, entry = converter.convert()
         except BadInput as error:
-            if len(finder.launches) == 1:
-                raise
-            notes.append(f"one of its commands is left out: {error}")
+            finder.leave_out("one of its commands", error)
             continue
         names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         name = next(each for each in names if entries.get(each, entry) == entry)
         entries[name] = entry
-        notes += [f"{name}: {note}" for note in converter.notes]
+        entry_notes += [f"{name}: {note}" for note in converter.notes]
+    notes = finder.all_notes() + entry_notes
     if not entries:
         raise _nothing_found(text, finder, notes)
     if len(entries) > 1 and not finder.launches[0].names:

@@ -51,19 +51,24 @@ def _launch(service: Service, loader: Loader) -> Launch:
 
 def _start(name: str, service: Service, loader: Loader) -> None:
     finder, launch = loader.finder, _launch(service, loader)
-    before, left = len(finder.launches), len(finder.left_in_container)
+    before, left, refusals = len(finder.launches), len(finder.left_in_container), len(finder.refusals)
     try:
         finder.container(launch, service.entrypoint, service.command or [])
     finally:
         # What a service without a server runs is of no interest.
         while len(finder.launches) == before and len(finder.left_in_container) > left:
             finder.left_in_container.popitem()
-    if len(finder.launches) == before:
-        if launch.engine == "ollama":
-            raise BadInput("it starts Ollama with no model. Import `ollama run NAME` instead.")
-        raise BadInput("it names no engine with a model.")
-    if lost := [key for key in service.keys if key not in _READ | _REPLACED and not key.startswith("x-")]:
-        finder.notes.append(f"the service {name} has {', '.join(lost)}, which is not carried over.")
+    if len(finder.launches) > before:
+        finder.notes += _lost_keys(name, service)
+    elif launch.engine == "ollama":
+        raise BadInput("it starts Ollama with no model. Import `ollama run NAME` instead.")
+    elif len(finder.refusals) == refusals:
+        finder.notes.append(f"the service {name} is left out: it names no engine with a model.")
+
+
+def _lost_keys(name: str, service: Service) -> list[str]:
+    lost = [key for key in service.keys if key not in _READ | _REPLACED and not key.startswith("x-")]
+    return [f"the service {name} has {', '.join(lost)}, which is not carried over."] if lost else []
 
 
 def read(document: dict[str, Any], finder: Finder) -> None:

@@ -7,7 +7,16 @@ from typing import Any
 
 from ..findings import BadInput
 from . import holes
-from .documents import list_of, mapping_of, parse_document, split_words, text_of, texts_of
+from .documents import (
+    before_operator,
+    list_of,
+    mapping_of,
+    parse_document,
+    reparsed_as_go_does,
+    split_words,
+    text_of,
+    texts_of,
+)
 from .finder import Finder
 from .interpolation import Interpolator, read_env_file
 
@@ -91,7 +100,8 @@ class Loader:
         if path not in self._files:
             if (text := self.finder.neighbours.text(path)) is None:
                 raise BadInput(f"it builds on {holes.shown(path)}, which is not at hand. Import it where both lie.")
-            self._files[path] = File(mapping_of(parse_document(text, path), path), posixpath.dirname(path))
+            parse_document(text, path)
+            self._files[path] = File(mapping_of(reparsed_as_go_does(text), path), posixpath.dirname(path))
         return self._files[path]
 
     def service(self, file: File, name: Any, chain: tuple[tuple[int, Any], ...] = ()) -> Service:
@@ -118,7 +128,12 @@ class Loader:
             return None
         if isinstance(value, list):
             return [self._text(word, key) for word in texts_of(value, key)]
-        words = split_words(self._text(value, key), key)
+        whole = self._text(value, key)
+        if (text := before_operator(whole)) != whole:
+            self.finder.notes.append(
+                f"Compose ends a service's {key} at an unquoted {whole[len(text)]}, so what follows is left out."
+            )
+        words = split_words(text, key)
         self.budget.step(len(words))
         return words
 

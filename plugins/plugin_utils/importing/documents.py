@@ -3,14 +3,17 @@
 import re
 from typing import Any
 
+import yaml
+
 from ..findings import BadInput
 from ..reading import parse_yaml
 from . import holes
 from .limits import check_count
 
 _PIECE = re.compile(
-    r"""(?P<blank>\s+)|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(.)|([^\s'"\\]+)|(.)""", re.S
+    r"""(?P<blank>\s+)|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(.)|(?P<plain>[^\s'"\\]+)|(.)""", re.S
 )
+_TEXT_TO_GO = re.compile(r"(?i)on|off|yes|no|.*:.*|\d+-\d+-\d+")
 # YAML allows no control characters, so noncharacters stand in for the marks of holes.
 _HIDDEN, _RESTORED = str.maketrans("\0\1", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", "\0\1")
 
@@ -74,6 +77,28 @@ def _word(pieces: list[str]) -> str:
 def parse_document(text: str, what: str) -> Any:
     """Parses YAML in which a script that wrote it may have left holes."""
     return _restored(parse_yaml(text.translate(_HIDDEN), what))
+
+
+class _GoLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads plain values as programs in Go do, to which `on`, `no`, `8000:22` and dates are text."""
+
+    def resolve(self, kind: type, value: str | None, implicit: tuple[bool, bool]) -> str:
+        if kind is yaml.ScalarNode and value and _TEXT_TO_GO.fullmatch(value):
+            return "tag:yaml.org,2002:str"
+        return str(super().resolve(kind, value, implicit))
+
+
+def reparsed_as_go_does(text: str) -> Any:
+    """Parses YAML that `parse_document` has found to be valid and within the limits."""
+    return _restored(yaml.load(text.translate(_HIDDEN), _GoLoader))
+
+
+def before_operator(text: str) -> str:
+    """Cuts a command at the first unquoted operator of a shell, as Compose does."""
+    for match in _PIECE.finditer(text):
+        if match["plain"] and (operator := re.search(r"[;&|<>]", match["plain"])):
+            return text[: match.start() + operator.start()]
+    return text
 
 
 def _restored(value: Any) -> Any:

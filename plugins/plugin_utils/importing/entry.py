@@ -70,8 +70,6 @@ class Converter:
         """Gives the model as the command names it."""
         flags = self.flags
         named = [*repository, *flags.before[:1], *flags.take("model", "model-from-path")]
-        # An unset variable before the flags held further flags, if the model is named too.
-        named.sort(key=lambda each: holes.is_hole(each, holes.Kind.ABSENT))
         if not named and {"models-dir", "models-preset"} & set(flags.values):
             raise BadInput(
                 "it starts llama.cpp as a router, which loads several models on demand. "

@@ -33,6 +33,8 @@ class Finder:
         self.budget, self.notes = self.world.budget, self.world.notes
         self.neighbours = Neighbours(self.world, folder)
         self.launches: list[Launch] = []
+        # Why something was left out.
+        self.refusals: list[BadInput] = []
         # The programs that sparkfleet will not run, on the host and in a container before its server.
         self.left_on_host: dict[str, None] = {}
         self.left_in_container: dict[str, None] = {}
@@ -40,19 +42,28 @@ class Finder:
         # The container or Ollama server that was started last.
         self._latest = Launch(in_container=True)
         self._built: set[str] = set()
+        self._distinct: set[str] = set()
 
     def add(self, launch: Launch) -> None:
         self.budget.step(len(launch.words) + len(launch.env) + len(launch.volumes))
         self.budget.reserve(sum(map(len, [*launch.words, *launch.env.values(), *launch.volumes.values()])))
         check_count(len(launch.words))
-        if len(self.launches) == MAX_SERVERS:
+        self._distinct.add(repr(launch))
+        if len(self._distinct) > MAX_SERVERS:
             raise OverLimit(f"it goes beyond the limit of {MAX_SERVERS} servers.")
         self.launches.append(launch)
+        self.world.servers_started += 1
 
     def script(self, text: str, around: Launch, caller: Command | None = None) -> None:
         """Follows a script. The words of `caller` are its $0, $1 and so on."""
         caller = caller or Command([], around.env, around.folder)
-        Shell(self.world, partial(self.command, around=around), caller).run(text)
+        Shell(self.world, partial(self._command_of_script, around=around), caller).run(text)
+
+    def _command_of_script(self, command: Command, around: Launch) -> None:
+        try:
+            self.command(command, around)
+        except BadInput as error:
+            self.leave_out("one of its commands", error)
 
     def command(self, command: Command, around: Launch) -> None:
         env = dict(command.env)
@@ -160,6 +171,7 @@ class Finder:
         if isinstance(error, OverLimit):
             raise error
         self.notes.append(f"{what} is left out: {error}")
+        self.refusals.append(error)
 
     def all_notes(self) -> list[str]:
         notes = list(self.notes)

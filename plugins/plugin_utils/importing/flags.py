@@ -58,10 +58,19 @@ class Flags:
                 unknown += holes.names(word)
             elif word != "--":
                 values.append(word)
+        unknown += self._take_unset_before_model()
         if unknown:
             self.notes.append(
                 f"the text does not settle {', '.join(dict.fromkeys(unknown))}. If that holds flags, add them to args."
             )
+
+    def _take_unset_before_model(self) -> list[str]:
+        """Removes the unset variables before the first flag, unless one of them has to be the model."""
+        unset = [word for word in self.before if holes.is_hole(word, holes.Kind.ABSENT)]
+        if len(unset) == len(self.before) and not {"model", "hf-repo"} & set(self.values):
+            return []
+        self.before = [word for word in self.before if not holes.is_hole(word, holes.Kind.ABSENT)]
+        return holes.names("".join(unset))
 
     def _begin(self, word: str) -> tuple[str, list[str]]:
         given, has_value, value = word.lstrip("-").partition("=")

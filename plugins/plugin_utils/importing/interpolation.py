@@ -57,7 +57,7 @@ class Interpolator:
 
 
 def read_env_file(text: str, outer: dict[str, str], budget: Budget) -> dict[str, str]:
-    """Reads lines of NAME=VALUE, whose values may use the outer variables and those of earlier lines."""
+    """Reads lines of NAME=VALUE, whose values may use the outer variables, and failing that those of earlier lines."""
     found: dict[str, str] = {}
     interpolator = Interpolator(dict(outer), budget)
     budget.step(len(outer) // 20)
@@ -69,7 +69,8 @@ def read_env_file(text: str, outer: dict[str, str], budget: Budget) -> dict[str,
             value = interpolator.fill(unescaped(match["double"].replace("\\$", "$$")))
         else:
             value = interpolator.fill(match["plain"].partition(" #")[0].strip())
-        found[match["name"]] = interpolator.variables[match["name"]] = value
+        found[match["name"]] = value
+        interpolator.variables[match["name"]] = outer.get(match["name"], value)
     return found
 
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from ..findings import BadInput
 from ..reading import MAX_BYTES, MAX_DEPTH
 
-FREE_STEPS = 100_000
+# A step is about one word read or expanded.
+FREE_STEPS = 200_000
 STEPS_PER_CHARACTER = 2
 MAX_TEXT = 16 * MAX_BYTES
 MAX_ITEMS = 10_000
@@ -20,6 +21,8 @@ class OverLimit(BadInput):
 class Budget:
     def __init__(self, size: int = 0) -> None:
         self.steps, self.text, self.depth = FREE_STEPS, MAX_TEXT, 0
+        # What loops and functions may take of the steps, so that a long file does not let an endless loop run long.
+        self.repeated_steps, self.is_repeating = FREE_STEPS, False
         self.allow(size)
 
     def allow(self, size: int) -> None:
@@ -28,11 +31,18 @@ class Budget:
 
     def step(self, count: int = 1) -> None:
         self.steps -= count
-        if self.steps < 0:
-            raise OverLimit(
-                f"its loops and calls go beyond the limit of {FREE_STEPS:,} steps, and {STEPS_PER_CHARACTER} more "
-                "for each character. Paste only the part that starts the server."
-            )
+        if self.is_repeating:
+            self.repeated_steps -= count
+        if self.steps < 0 or self.repeated_steps < 0:
+            raise OverLimit("following it goes beyond the limit of steps. Paste only the part that starts the server.")
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        before, self.is_repeating = self.is_repeating, True
+        try:
+            yield
+        finally:
+            self.is_repeating = before
 
     def made(self, text: str) -> str:
         """Counts text that an expansion has made, and gives it back."""

@@ -69,7 +69,7 @@ def _count(arguments: list[str], default: Status) -> Status:
 
 def _exit(machine: Machine, arguments: list[str]) -> Status:
     status = _count(arguments, machine.status)
-    if machine.subshells or machine.doubts:
+    if machine.subshells or machine.doubts or machine.world.servers_started > machine.servers_before:
         raise Jump(Way.EXIT, status)
     if not status:
         machine.world.stopped_at = machine.line

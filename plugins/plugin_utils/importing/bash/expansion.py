@@ -68,6 +68,9 @@ class Expander:
     def fields(self, words: list[Word]) -> list[str]:
         found: list[str] = []
         for word in words:
+            if (text := literal(word)) and "{" not in text and not holes.has_hole(text):
+                found.append(self.budget.made(text))
+                continue
             for each in self._without_braces(word):
                 found += self._split(self._pieces(each))
                 check_count(len(found))

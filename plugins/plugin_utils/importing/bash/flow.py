@@ -62,7 +62,8 @@ class Flow(Machine, ABC):
         """Runs what `return` may end."""
         since = len(self.departures)
         try:
-            status = run()
+            with self.budget.repeating():
+                status = run()
         except Jump as jump:
             if jump.way is not Way.RETURN:
                 raise
@@ -118,6 +119,8 @@ class Flow(Machine, ABC):
     def _stage(self, stage: syntax.Stage) -> Status:
         self.budget.step(2)
         self.line, statement = stage.line, stage.statement
+        if isinstance(statement, syntax.Simple) and not stage.redirections:
+            return self.simple(statement.tokens)
         with self.redirected(stage.redirections):
             if isinstance(statement, syntax.Simple):
                 return self.simple(statement.tokens)
@@ -192,7 +195,8 @@ class Flow(Machine, ABC):
         since, goes_on = len(self.departures), True
         self.loops += 1
         try:
-            self.body(body)
+            with self.budget.repeating():
+                self.body(body)
         except Jump as jump:
             if jump.way not in (Way.BREAK, Way.CONTINUE):
                 raise

@@ -43,6 +43,7 @@ class World:
     files: dict[str, str] = field(default_factory=dict)
     # The line of the `exit` that ended a script, if one did.
     stopped_at: int | None = None
+    servers_started: int = 0
 
 
 class Way(Enum):
@@ -86,6 +87,7 @@ class Machine:
         self.stdout: list[str] = []
         self.departures: list[Departure] = []
         self.line = 1
+        self.servers_before = world.servers_started
         # How many choices that only the host could make lead to the current line.
         self.doubts = 0
         self.subshells, self.loops = 0, 0

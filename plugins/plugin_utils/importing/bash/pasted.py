@@ -1,10 +1,10 @@
-"""Knows what web pages and terminals add to a script: fences, prompts, prose and broken continuations."""
+"""Knows what web pages and terminals add to a script: prompts, prose and broken continuations."""
 
 import re
 
 BLANK = r"[^\S\n]"
 PROMPT = re.compile(
-    rf"{BLANK}*(?:\([\w.-]+\) )?"
+    rf"{BLANK}*+(?:\([\w.-]+\) )?"
     r"(?:\[?[\w.-]{1,64}@[\w.-]{1,64}[^\n$#]{0,200}[$#]|PS [^\n>]{0,200}>|[$%\u276f]|>(?= \S+ [^#\s])) "
 )
 # What a terminal shows before the later lines of a command.
@@ -19,26 +19,9 @@ PROSE = re.compile(
 APOSTROPHE = re.compile(r"(?<=[A-Za-z])'(?=(?:s|t|d|m|ll|re|ve)\b[^'\n]{0,500}$)", re.MULTILINE)
 PLACEHOLDER = re.compile(r"<([A-Za-z][\w ./-]{0,40}\w)>")
 # The backslash, or PowerShell's or cmd's mark for it, with what blogs leave after it.
-CONTINUATION = re.compile(rf"(?:\\|(?<=\s)[`^])(?P<after>{BLANK}+#.*|{BLANK}*)\n")
-COMMENTS_IN_COMMAND = re.compile(rf"(?:{BLANK}*#.*\n)+(?={BLANK}*-|{BLANK}+[^\s#])")
-EMPTY_LINES = re.compile(rf"(?:{BLANK}*(?:#.*)?\n)*")
+CONTINUATION = re.compile(rf"(?:\\|(?<=\s)[`^])(?P<after>{BLANK}++#.*|{BLANK}*+)\n")
+COMMENTS_IN_COMMAND = re.compile(rf"(?:{BLANK}*+#.*\n)++(?={BLANK}*-|{BLANK}+[^\s#])")
+EMPTY_LINES = re.compile(rf"(?:{BLANK}*+(?:#.*)?\n)*+")
 FLAG = re.compile(rf"{BLANK}*(?:--?|[\u2013\u2014])[A-Za-z]")
 CURLY_QUOTES = {"\u2018": "\u2019", "\u201c": "\u201d"}
 STRAIGHTENED = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-_FENCE = re.compile(rf"^{BLANK}*(?:```|~~~).*$", re.MULTILINE)
-
-
-def code_blocks(text: str) -> list[str]:
-    """Gives what is between the fences of a page in Markdown, or else the whole text."""
-    pieces = _FENCE.split(text)
-    if len(pieces) > 2:
-        return pieces[1::2]
-    return ["".join(pieces)]
-
-
-def without_prose(text: str) -> str:
-    """Empties the lines outside the fences of a page in Markdown, which keeps the lines' numbers."""
-    pieces = _FENCE.split(text)
-    if len(pieces) > 2:
-        pieces[::2] = ["\n" * piece.count("\n") for piece in pieces[::2]]
-    return "".join(pieces)

@@ -7,13 +7,14 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
 from ...findings import BadInput
-from ..limits import Budget, check_count
+from ..limits import Budget
 from .tokens import Argument, Assignment, Calculation, Outline, Redirection, Token, Tokenizer
 from .words import Text, Word, literal
 
@@ -23,7 +24,6 @@ PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 @dataclass(slots=True)
 class Simple:
     tokens: list[Token]
-    line: int
 
 
 @dataclass(slots=True)
@@ -110,9 +110,10 @@ class Script:
     mended: list[int] = field(default_factory=list)
 
 
-_JOINTS = {"list", "pipeline", "negated_command", "redirected_statement"}
-_COULD_MATTER = re.compile(
-    r"^\s*(\w+\+?=|(export|if|then|elif|else|fi|do|done|case|esac)\b|[{}])|vllm|llama|docker|\n."
+_JOINTS = {"list", "pipeline", "redirected_statement"}
+NAMES_A_SERVER = re.compile(r"(vllm|spark) serve|llama-server|openai\.api_server|(docker|podman|ollama) run")
+_SHAPES_THE_SCRIPT = re.compile(
+    r"^[ \t]*+(\w+\+?=|(export|if|then|elif|else|fi|do|done|case|esac)\b|[{}]$|\w+ ?\(\))", re.MULTILINE
 )
 
 
@@ -123,18 +124,33 @@ def word_of(token: Token) -> Word:
     return token.word if isinstance(token, Argument) else ()
 
 
+def _simple(tokens: list[Token], line: int) -> Stage:
+    redirections = [token for token in tokens if isinstance(token, Redirection)]
+    return Stage(Simple([token for token in tokens if not isinstance(token, Redirection)]), line, redirections)
+
+
 class _Builder:
     """Turns the grammar's tree for one outline into statements."""
 
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
-        self.starts = [0, *itertools.accumulate(len(piece) + 1 for piece in outline.pieces[:-1])]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Gives the place of each piece in the text that the grammar reads."""
+        return [0, *itertools.accumulate(len(piece) + 1 for piece in self.outline.pieces[:-1])]
 
     def line(self, node: Node) -> int:
         return self.outline.lines[bisect.bisect_right(self.starts, node.start_byte) - 1]
 
+    def follows_negation(self, node: Node) -> bool:
+        at, count = bisect.bisect_right(self.starts, node.start_byte) - 1, 0
+        while count < at and self.outline.pieces[at - count - 1] == "!":
+            count += 1
+        return count % 2 == 1
+
     def refusal(self, node: Node) -> BadInput:
-        return BadInput(f"line {self.line(node)} is not valid shell, or a block that starts there is never closed.")
+        return BadInput(f"line {self.line(node)} is not valid shell.")
 
     def token(self, node: Node | None) -> Token:
         assert node is not None
@@ -155,7 +171,7 @@ class _Builder:
         return found
 
     def chain(self, root: Node) -> Chain:
-        """Takes the leaves in their order, as the grammar binds `!`, `|` and redirections otherwise than bash."""
+        """Takes the leaves in their order, as the grammar binds `|` and redirections otherwise than bash."""
         pipelines, pending = [Pipeline()], [root]
         while pending:
             node, last = pending.pop(), pipelines[-1]
@@ -163,13 +179,12 @@ class _Builder:
                 pending += reversed(node.children)
             elif node.type in ("&&", "||"):
                 pipelines.append(Pipeline(node.type))
-            elif node.type == "!":
-                last.is_negated = not last.is_negated
             elif node.type == "file_redirect":
                 if not last.stages or not isinstance(redirection := self.token(node), Redirection):
                     raise self.refusal(node)
                 last.stages[-1].redirections.append(redirection)
             elif node.is_named:
+                last.is_negated = last.is_negated or self.follows_negation(node)
                 last.stages.append(self.stage(node))
         return Chain(pipelines)
 
@@ -177,12 +192,7 @@ class _Builder:
         line = self.line(node)
         if node.type != "command":
             return Stage(self.compound(node), line)
-        check_count(node.child_count)
-        tokens = [self.token(child) for child in node.children]
-        redirections = [token for token in tokens if isinstance(token, Redirection)]
-        return Stage(
-            Simple([token for token in tokens if not isinstance(token, Redirection)], line), line, redirections
-        )
+        return _simple([self.token(child) for child in node.children], line)
 
     def compound(self, node: Node) -> Statement:
         if node.type in ("compound_statement", "subshell"):
@@ -220,9 +230,16 @@ class _Builder:
         return Choice(self.words(node, "value"), self.chains(children[start:]), children[-1].type)
 
     def parse(self) -> list[Chain]:
+        pieces, tokens = self.outline.pieces, self.outline.tokens
+        if not self.outline.is_closed:
+            raise BadInput(f"the block that starts on line {self.outline.lines[0]} is never closed.")
+        # Most lines are nothing but words, and need no grammar.
+        if len(pieces) == len(tokens) + (pieces[-1] == "\n"):
+            return [Chain([Pipeline(stages=[_simple(tokens, self.outline.lines[0])])])]
         # The grammar lets only `;;` end the last choice of a case, where all three endings mean the same.
         text = re.sub(r"(?:;;&|;&)(?=\s*esac)", lambda end: ";;".ljust(len(end[0])), " ".join(self.outline.pieces))
-        node = PARSER.parse(f"{text}\n".encode()).root_node
+        # Nor does it let `!` stand before a block.
+        node = PARSER.parse(f"{text.replace('!', ' ')}\n".encode()).root_node
         if not node.has_error:
             return self.chains(node.children)
         while not node.is_error and (inner := next((child for child in node.children if child.has_error), None)):
@@ -240,7 +257,7 @@ def parse(text: str, budget: Budget, first_line: int = 1) -> Script:
         try:
             script.chains += _Builder(outline).parse()
         except BadInput:
-            if _COULD_MATTER.search(re.sub(r"(?m)^[ \t]*#.*", "", outline.source).strip()):
+            if NAMES_A_SERVER.search(outline.source) or _SHAPES_THE_SCRIPT.search(outline.source):
                 raise
             # The grammar's search for a way on is its slowest work.
             budget.step(20 * len(outline.pieces))

@@ -62,12 +62,15 @@ class Outline:
     lines: list[int] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     source: str = ""
+    is_closed: bool = True
 
 
 _OPENERS = {"if", "case", "for", "select", "while", "until", "{", "("}
 _CLOSERS = {"fi", "esac", "done", "}", ")"}
 _KEYWORDS = (_OPENERS | _CLOSERS | {"then", "elif", "else", "do", "!", "function"}) - {"(", ")"}
 _BEFORE_A_NAME = {"case", "for", "select", "function", "in"}
+_SPECIAL_WORDS = _KEYWORDS | {"in", "time"}
+_PLAIN_WORD = re.compile(r"([\w/.,:@%+-]++)(?: ++|(?=\n))")
 _SPACE = re.compile(rf"{pasted.BLANK}+|#.*")
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|[;&|()]")
 _REDIRECTION = re.compile(rf"(\d?)(<<<|&>>?|>>|[<>]&|>\||<>|[<>]){pasted.BLANK}*")
@@ -92,7 +95,9 @@ class Tokenizer(WordReader):
         self._outline = Outline()
         # What has been opened and not yet closed.
         self._open: list[str] = []
-        self._is_command_start, self._is_in_pattern, self._pipes = True, False, 0
+        self._is_command_start, self._is_in_pattern = True, False
+        # How many the current line and the current command have.
+        self._pipes, self._words = 0, 0
 
     def outline(self) -> Outline:
         """Reads the next command of the top level."""
@@ -101,14 +106,25 @@ class Tokenizer(WordReader):
         self._skip_prompt_or_prose()
         start = self.at
         while self.at < len(self.text):
-            if self.take(_SPACE) or self._continuation():
+            if self._plain_argument() or self.take(_SPACE) or self._continuation():
                 continue
             if not self.take_text("\n"):
                 self._token()
             elif self._line_ends_outline():
                 break
         self._outline.source = self.text[start : self.at]
+        self._outline.is_closed = not self._open
         return self._outline
+
+    def _plain_argument(self) -> bool:
+        """Reads in one go the commonest kind of word, which needs none of the checks in `_token`."""
+        match = _PLAIN_WORD.match(self.text, self.at)
+        if not match or match[1] in _SPECIAL_WORDS:
+            return False
+        self.budget.step()
+        self._add_token(Argument((Text(match[1]),)), self.line)
+        self.at = match.end()
+        return True
 
     def _skip_prompt_or_prose(self) -> None:
         if self.take(pasted.PROMPT):
@@ -161,6 +177,7 @@ class Tokenizer(WordReader):
         # The grammar's time grows with the square of a pipeline's length.
         if self._pipes > MAX_PIPES:
             raise OverLimit(f"line {self.line} goes beyond the limit of {MAX_PIPES} pipes.")
+        self._words = 0
         self._outline.pieces.append(piece)
         self._outline.lines.append(self.line - (piece == "\n"))
         self._is_command_start = piece not in _BEFORE_A_NAME
@@ -171,6 +188,8 @@ class Tokenizer(WordReader):
         is_of_block = isinstance(token, Redirection) and (last in _CLOSERS or last.startswith("<"))
         outline.pieces.append(f"{'<' * is_of_block}w{len(outline.tokens)}")
         outline.lines.append(line)
+        self._words += 1
+        check_count(self._words)
         outline.tokens.append(token)
         self._is_command_start = False
 
