@@ -153,6 +153,7 @@ models:
         ("services: {a: {image: '" + "${A:-" * 40 + "'}}", "deeper than 32"),
         ("services: {a: {image: ollama/ollama}}", "Ollama with no model"),
         ("macros: {a: '${a}'}\nmodels: {m: {cmd: '${a}'}}", "deeper than 32"),
+        (f"a: &a {'x' * 100_000}\nservices: [{'*a, ' * 1000}]", "limit of 16 MiB"),
         ("[Service]\nUser=a", "no ExecStart"),
         ("[Service]\nExecStart=vllm serve org/m\n  --seed=1", "lacks its backslash"),
     ],

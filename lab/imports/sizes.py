@@ -38,6 +38,8 @@ SHAPES = {
     "busy": ("", "# a\n", "for a in {1..999}; do for b in {1..999}; do ((c=a*b)); done; done"),
     "services": ("services:\n", "  s#: {image: web, command: a b}\n", "  m: {image: a/vllm, command: o/m}"),
     "interpolation": ("services:\n  m:\n    image: a/vllm\n    command: o/m --a ", "${A:-b}", ""),
+    "aliases": (f"a: &a {'x' * 50_000}\nservices: {{}}\nb:\n", "- *a\n", ""),
+    "arithmetic": (f"{SERVE} --a $((", "a# * ", "1))"),
     "unit": (f"[Service]\nExecStart={SERVE}\n", "Environment=A#=1\n", ""),
     "macros": ("models: {m: {cmd: vllm serve o/m}}\nmacros:\n", "  a#: b\n", ""),
 }

@@ -8,7 +8,7 @@ import yaml
 from ..findings import BadInput
 from ..reading import parse_yaml
 from . import holes
-from .limits import check_count
+from .limits import Budget, check_count
 
 _PIECE = re.compile(
     r"""(?P<blank>\s+)|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(.)|(?P<plain>[^\s'"\\]+)|(.)""", re.S
@@ -76,7 +76,7 @@ def _word(pieces: list[str]) -> str:
 
 def parse_document(text: str, what: str) -> Any:
     """Parses YAML in which a script that wrote it may have left holes."""
-    return _restored(parse_yaml(text.translate(_HIDDEN), what))
+    return _restored(parse_yaml(text.translate(_HIDDEN), what), Budget())
 
 
 class _GoLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -90,7 +90,7 @@ class _GoLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[
 
 def reparsed_as_go_does(text: str) -> Any:
     """Parses YAML that `parse_document` has found to be valid and within the limits."""
-    return _restored(yaml.load(text.translate(_HIDDEN), _GoLoader))
+    return _restored(yaml.load(text.translate(_HIDDEN), _GoLoader), Budget())
 
 
 def before_operator(text: str) -> str:
@@ -101,12 +101,15 @@ def before_operator(text: str) -> str:
     return text
 
 
-def _restored(value: Any) -> Any:
+def _restored(value: Any, budget: Budget) -> Any:
     """Brings back the holes, and removes what YAML's escapes have made look like one."""
     if isinstance(value, dict):
-        return {_restored(key): _restored(item) for key, item in value.items()}
+        return {_restored(key, budget): _restored(item, budget) for key, item in value.items()}
     if isinstance(value, list):
-        return [_restored(item) for item in value]
-    if isinstance(value, str) and not (value.isascii() and value.isprintable()):
+        return [_restored(item, budget) for item in value]
+    if isinstance(value, str | bytes):
+        # Aliases can repeat a long text many times.
+        budget.reserve(len(value))
+    if isinstance(value, str) and not value.isprintable():
         return holes.intact(holes.cleaned(value).translate(_RESTORED))
     return value

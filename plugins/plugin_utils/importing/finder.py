@@ -46,9 +46,8 @@ class Finder:
 
     def add(self, launch: Launch) -> None:
         self.budget.step(len(launch.words) + len(launch.env) + len(launch.volumes))
-        self.budget.reserve(sum(map(len, [*launch.words, *launch.env.values(), *launch.volumes.values()])))
         check_count(len(launch.words))
-        self._distinct.add(repr(launch))
+        self._distinct.add(self.budget.made(repr(launch)))
         if len(self._distinct) > MAX_SERVERS:
             raise OverLimit(f"it goes beyond the limit of {MAX_SERVERS} servers.")
         self.launches.append(launch)

@@ -75,5 +75,8 @@ def read_env_file(text: str, outer: dict[str, str], budget: Budget) -> dict[str,
 
 
 def filled(text: str) -> str:
-    """Fills in a value of a recipe, with nothing set but the home folder."""
-    return Interpolator({"HOME": holes.HOME}, Budget(len(text))).fill(text)
+    """Fills in a value of a recipe, with nothing set but the home folder. Other expansions make it unknown."""
+    try:
+        return Interpolator({"HOME": holes.HOME}, Budget(len(text))).fill(text)
+    except BadInput:
+        return holes.OUTPUT

@@ -81,9 +81,9 @@ class _Calculator:
         self.variables = variables
 
     def expression(self, text: str) -> int:
-        text = text.replace('"', "").strip()
-        if holes.has_hole(text) or len(text) > _MAX_LENGTH:
+        if len(text) > _MAX_LENGTH or holes.has_hole(text):
             raise _Unknown
+        text = text.replace('"', "").strip()
         if match := _NUMBER.fullmatch(text or "0"):
             return _wrapped(_number(match))
         if _MISREAD_POWER.search(text):

@@ -91,7 +91,7 @@ class Expander:
     @property
     def separators(self) -> str:
         given = self.variables.get("IFS")
-        return " \t\n" if given is None else holes.PATTERN.sub("", given)[:20]
+        return " \t\n" if given is None else holes.cleaned(holes.PATTERN.sub("", given[:100]))
 
     def cut(self, text: str, most: int = 0) -> list[tuple[str, bool]]:
         """Cuts text at IFS. With each piece comes whether its separator ends a field even if that is empty."""
@@ -148,12 +148,12 @@ class Expander:
         if isinstance(part, Substitution):
             return self.output_of(part).rstrip("\n")
         expression = self.text(part.expression)
-        names = re.findall(r"(?<![\w#])[A-Za-z_]\w*+(?!\s*(?:[-+]?=(?!=)|\+\+|--))", expression)
-        unset = [name for name in names if not self.variables.find(name).items and f"++{name}" not in expression]
         number = calculate(expression, self.variables)
         # A shell counts an unset variable as 0, but `$((GB * 1024))` is not meant to give 0.
-        if number == 0 and unset and re.search(r"[*/]", expression) and not holes.has_hole(expression):
-            return holes.hole(Kind.UNKNOWN, unset[0])
+        if number == 0 and re.search(r"[*/]", expression):
+            for name in re.findall(r"(?<![\w#])[A-Za-z_]\w*", expression):
+                if not self.variables.find(name).items:
+                    return holes.hole(Kind.UNKNOWN, name)
         return holes.OUTPUT if number is None else str(number)
 
     def key(self, name: str, index: Word) -> str | None:
@@ -182,7 +182,9 @@ class Expander:
 
     def _single(self, name: str, index: Word | None) -> str | None:
         if name == "#":
-            return _count(self.variables.find(ARGUMENTS).values)
+            arguments = self.variables.find(ARGUMENTS).values
+            self.budget.step(len(arguments) // 4)
+            return _count(arguments)
         if re.fullmatch(r"[1-9][0-9]{0,8}", name):
             return self.variables.find(ARGUMENTS).items.get(str(int(name) - 1))
         key = "0" if index is None else self.key(name, index)

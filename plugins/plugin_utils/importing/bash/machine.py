@@ -17,6 +17,7 @@ from .words import Substitution
 
 # An exit status, or None if only the host could tell.
 Status = int | None
+_MAX_FOLDER = 500
 
 
 def status_of(answer: bool | None) -> Status:
@@ -71,6 +72,8 @@ def resolved(folder: str, path: str) -> str:
     """Gives a path as it is seen from a working folder."""
     if path.startswith(("/", "\0")):
         return path
+    if len(folder) > _MAX_FOLDER:
+        folder = holes.PWD
     whole = posixpath.normpath(f"{folder}/{path}")
     # A hole stands for a folder of any depth, so `..` cannot undo it.
     return f"{folder}/{path}" if holes.has_hole(folder) and not holes.has_hole(whole) else whole
@@ -131,7 +134,6 @@ class Machine:
     def _elements(self, assignment: Assignment) -> dict[str, str]:
         old = self.variables.find(assignment.name)
         items = dict(old.items) if assignment.appends else {}
-        self.budget.step(len(items) // 50)
         following = 0 if old.is_associative else max(map(int, items), default=-1) + 1
         for index, word in assignment.elements or []:
             if index is None:

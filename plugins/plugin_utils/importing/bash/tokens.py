@@ -172,6 +172,7 @@ class Tokenizer(WordReader):
             self._open.pop()
         if piece in ("|", "|&"):
             self._pipes += 1
+            self.budget.step(self._pipes // 2)
         elif piece == "\n":
             self._pipes = 0
         # The grammar's time grows with the square of a pipeline's length.

@@ -52,7 +52,10 @@ class Variables:
     def find(self, name: str) -> Variable:
         if name not in self.all and _OF_THE_HOST.fullmatch(name):
             return Variable({"0": holes.hole(holes.Kind.UNKNOWN, name if name.isidentifier() else "")})
-        return self.all.get(name, _UNSET)
+        variable = self.all.get(name, _UNSET)
+        # Most uses of an array copy or sort it.
+        self.budget.step(len(variable.items) // 50)
+        return variable
 
     def get(self, name: str) -> str | None:
         return self.find(name).items.get("0")
@@ -62,7 +65,6 @@ class Variables:
 
     def set_items(self, name: str, items: dict[str, str]) -> None:
         check_count(len(items))
-        self.budget.step(len(items) // 200)
         old = self.find(name)
         is_exported = old.is_exported or (self.exports_all and name.isidentifier() and name != "PWD")
         self.all[name] = Variable(items, is_exported, old.is_associative, old.is_integer)

@@ -6,6 +6,7 @@ tree-sitter-bash is not asked for this: it splits `$A/$B/c` in two, and misreads
 from __future__ import annotations
 
 import re
+from collections import deque
 from dataclasses import dataclass
 
 from ...findings import BadInput
@@ -240,7 +241,7 @@ class WordReader:
     def script_in_parentheses(self) -> str:
         """Reads from after `$(` to after its `)`, and gives the text between them."""
         start, line, depth, cases = self.at, self.line, 0, 0
-        documents: list[re.Match[str]] = []
+        documents: deque[re.Match[str]] = deque()
         while self.at < len(self.text) and not (self.text[self.at] == ")" and not depth and not cases):
             mark = self.text[self.at]
             if self.take_text("<<<") or self.take(pasted.CONTINUATION):
@@ -253,7 +254,7 @@ class WordReader:
                 self.at += 1
                 depth = max(depth + (mark == "(") - (mark == ")"), 0)
                 while mark == "\n" and documents:
-                    self.here_document(documents.pop(0))
+                    self.here_document(documents.popleft())
             else:
                 is_first = self.text[max(start, self.at - 40) : self.at].rstrip(" \t")[-1:] in ("", *";&|(\n")
                 name = literal(self.word())
