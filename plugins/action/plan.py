@@ -2,10 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.contract.legacy import Doc
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils import ansible_private
 from ..plugin_utils.action_base import KitAction, Refused, TaskResult
@@ -15,6 +15,9 @@ from ..plugin_utils.planning import lockfile, schema, variables
 from ..plugin_utils.runs import hooks, outcome, owner, planner, rollout
 from ..plugin_utils.runs.outcome import Outcome
 from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MEASURING, Mode, Phase, known
+
+if TYPE_CHECKING:
+    from ..plugin_utils.measuring.steps import Conclusion
 
 # Ansible's own process, which imports this before it forks a worker for the task.
 _PLAYBOOK_PID = os.getpid()
@@ -134,7 +137,7 @@ class ActionModule(KitAction):
             turns = [", ".join(labels.get(host, host) for host in wave) for wave in waves]
             self.say(f"Order: {'; then '.join(turns)}")
 
-    def measured(self) -> Doc:
+    def measured(self) -> "Conclusion":
         """Make the report of bench, tune or selftest, which go by the hosts whatever is wrong with the inventory."""
         from ..plugin_utils.measuring import steps
 
@@ -150,7 +153,7 @@ class ActionModule(KitAction):
         told = closing.outcome(run)
         if run.fleet["mode"] in MEASURING:
             measured = self.measured()
-            told.update(Outcome(report=measured.get("report"), text=measured["text"]))
+            told.update(Outcome(report=measured["report"], text=measured["text"]))
             self.say("\n" + "\n\n".join(filter(None, [measured["text"], *report.failures(run)])))
             if not measured["ok"] and not told["errors"]:
                 run.fail(self.host, "")

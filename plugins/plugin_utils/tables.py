@@ -10,12 +10,12 @@ from rich.text import Text
 
 
 def printable(text: str) -> str:
-    """Logs and model output must not steer the terminal."""
+    """Remove control characters, since logs and model output must not steer the terminal."""
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
-    """Never wrapped, so that URLs and ids can be copied and searched for."""
+    """Lay out a table. It is never wrapped, so that URLs and ids can be copied and searched for."""
     grid = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .legacy import Doc
+from .benchmarks import GateSettings
 from .release import Release
 from .state import Event, Rollout
 
@@ -62,7 +62,7 @@ class SwitchRequest(_EverySwitch, total=False):
     # Seconds for which a new release has to last before it is kept.
     soak: float
     # The benchmark in which a new release must not be worse than the old.
-    gate: Doc
+    gate: GateSettings
     # Models to verify although they keep running; or, with `verify`, all of them.
     recheck: list[str]
     verify: bool

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from .facts import Facts, InspectionRequest
     from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
     from .jobs import JobRequest, JobResult, LogsRequest, SwitchRequest, Texts
-    from .legacy import Doc
     from .link import LinkProofRequest
+    from .measuring import BenchRequest, BenchResult, SelftestResult
     from .state import Survey
     from .tuning import TuningRequest, TuningResult
 
@@ -91,9 +91,9 @@ VERIFY: Job[JobRequest, JobResult] = Job("verify", "serving.upkeep.verify", chan
 UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", changes=True, surveys=True)
 PRUNE: Job[PruneRequest, JobResult] = Job("prune", "serving.pruning.prune", changes=True, stages=True)
 CLEAR: Job[JobRequest, JobResult] = Job("clear", "serving.pruning.clear", changes=True, stages=True, surveys=True)
-BENCH: Job[Doc, Doc] = Job("bench", "measuring.benchmark.job", changes=False)
+BENCH: Job[BenchRequest, BenchResult] = Job("bench", "measuring.benchmark.job", changes=False)
 TUNE: Job[TuningRequest, TuningResult] = Job("tune", "measuring.tuning.job", changes=True)
-SELFTEST: Job[JobRequest, Doc] = Job("selftest", "measuring.selftest.job", changes=False)
+SELFTEST: Job[JobRequest, SelftestResult] = Job("selftest", "measuring.selftest.job", changes=False)
 
 # By name, for where that arrives as text.
 CALLS: dict[str, Call[Any, Any]] = {each.name: each for each in globals().values() if isinstance(each, Call)}

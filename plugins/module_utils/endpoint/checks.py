@@ -10,9 +10,12 @@ import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from ..contract.legacy import Doc
+from ..contract.measuring import Speed
+from ..contract.release import CheckSettings
+from ..contract.state import CheckResult, Verdict
+from ..contract.words import FreeForm
 from . import garbage
 from .client import Endpoint, Fault, Reply
 
@@ -27,6 +30,8 @@ class Doubt(Exception):
 
 @dataclass
 class Session:
+    """The checks of one model, and what the earlier ones have learnt of it."""
+
     endpoint: Endpoint
     model: str
     task: str = "chat"
@@ -35,10 +40,11 @@ class Session:
     last_good_tok_s: float = 0
     read_clock: Callable[[], str] | None = None
     is_shared: Callable[[], bool] = bool
-    figures: Doc = field(default_factory=dict)
+    figures: Speed = field(default_factory=Speed)
 
-    def send(self, prompt: str | list[Doc], max_tokens: int, **extra: Any) -> Reply:
-        body: Doc = {"model": self.model, "temperature": 0, **extra}
+    def send(self, prompt: str | list[FreeForm], max_tokens: int, **extra: object) -> Reply:
+        """Send one request, and raise if the reply is garbage or another model's."""
+        body: FreeForm = {"model": self.model, "temperature": 0, **extra}
         body["max_tokens"] = min(max_tokens, self.context // 2) if self.context else max_tokens
         if self.task == "completion":
             body["prompt"] = prompt
@@ -55,8 +61,8 @@ class Session:
                 raise Fault(f"garbage: the {part} {flaw}")
         return reply
 
-    def ask(self, prompt: str | list[Doc], **extra: Any) -> Reply:
-        """A reply that got past its thinking."""
+    def ask(self, prompt: str | list[FreeForm], **extra: object) -> Reply:
+        """Return a reply that got past its thinking."""
         # The longer try samples, because greedy decoding makes sound models loop in long thought.
         for budget, sampling in ((SHORT, {}), (LONG, {"temperature": 0.6, "seed": 1})):
             reply = self.send(prompt, budget, **extra, **sampling)
@@ -68,17 +74,23 @@ class Session:
                 raise Fault("the answer is empty and all text came as reasoning: check the reasoning parser")
         raise Doubt("the model ran out of tokens while thinking; its reasoning looks sound, but it gave no answer")
 
-    def expect(self, prompt: str | list[Doc], word: str, **extra: Any) -> None:
+    def expect(self, prompt: str | list[FreeForm], word: str, **extra: object) -> None:
         answer = self.ask(prompt, **extra).content
         if word.casefold() not in answer.casefold():
             raise Fault(f"wrong answer: expected {word!r} and got {answer.strip()[:120]!r}")
 
 
-def listed(session: Session, _: Doc) -> None:
-    models = session.endpoint.data("models")
+def _listed_models(endpoint: Endpoint) -> dict[str, FreeForm]:
+    """Return the server's entry for each name that it answers to."""
+    models = endpoint.data("models")
     known = {str(entry.get("id")): entry for entry in models}
     known |= {str(alias): entry for entry in models for alias in entry.get("aliases") or []}
-    known = {name.removesuffix(":latest"): entry for name, entry in known.items()} | known  # Ollama's
+    return {name.removesuffix(":latest"): entry for name, entry in known.items()} | known  # Ollama's
+
+
+def listed(session: Session, _: CheckSettings) -> None:
+    """Check that the model is listed, and learn its other names and its context length."""
+    known = _listed_models(session.endpoint)
     if not (own := known.get(session.model)):
         raise Fault(f"the model {session.model!r} is not listed; the server has {', '.join(known) or 'none'}")
     root = own.get("root")
@@ -86,14 +98,22 @@ def listed(session: Session, _: Doc) -> None:
     session.context = session.context or own.get("max_model_len") or (own.get("meta") or {}).get("n_ctx") or 0
 
 
-def answer(session: Session, _: Doc, stream: bool = False) -> None:
+def answer(session: Session, _: CheckSettings, stream: bool = False) -> None:
     if session.task == "chat":
         session.expect(QUESTION, "Paris", stream=stream)
     elif not any(mark.isalnum() for mark in session.send("The capital of France is", 8, stream=stream).content):
         raise Fault("the completion has no words")
 
 
-def _time_a_stream(session: Session) -> Doc:
+class _Timing(NamedTuple):
+    ttft_ms: int
+    # 0 if the reply came in one piece.
+    tok_s: float
+    # What is wrong with the GPU's clock, if anything.
+    clock: str
+
+
+def _time_a_stream(session: Session) -> _Timing:
     clocks: list[str] = []
     read_clock = session.read_clock or str
     # A GPU that is stuck in a low-power state looks normal until it has work.
@@ -109,26 +129,29 @@ def _time_a_stream(session: Session) -> Doc:
     seconds = reply.arrivals[-1] - reply.arrivals[0]
     tokens = reply.usage.get("completion_tokens") or len(reply.arrivals)
     rate = round((tokens - 1) / seconds, 1) if seconds else 0
-    return {"ttft_ms": round(reply.arrivals[0] * 1000), "tok_s": rate, "clock": "".join(clocks)}
+    return _Timing(round(reply.arrivals[0] * 1000), rate, "".join(clocks))
 
 
-def speed(session: Session, settings: Doc) -> None:
+def speed(session: Session, settings: CheckSettings) -> None:
+    """Compare one stream's rate with the last good release's, and look at the GPU's clock meanwhile."""
     best, before = _time_a_stream(session), session.last_good_tok_s
     for _ in range(3):  # other requests, or a cold start, can slow one stream
-        if best["tok_s"] < before * WARN_BELOW:
-            best = max(best, _time_a_stream(session), key=lambda figures: figures["tok_s"])
-    clock = best.pop("clock")
-    session.figures.update(best)
-    slower = f"{best['tok_s']} tokens a second, against {before} for the last good release"
-    if 0 < best["tok_s"] < before * settings.get("min_ratio", FAIL_BELOW):
+        if best.tok_s < before * WARN_BELOW:
+            best = max(best, _time_a_stream(session), key=lambda timing: timing.tok_s)
+    clock = best.clock
+    session.figures = Speed(ttft_ms=best.ttft_ms, tok_s=best.tok_s)
+    slower = f"{best.tok_s} tokens a second, against {before} for the last good release"
+    if 0 < best.tok_s < before * settings.get("min_ratio", FAIL_BELOW):
         if session.is_shared():
             raise Doubt(f"{slower}, but other requests were running")
         raise Fault(f"too slow: {slower}. {clock or 'If that is expected, set checks: {speed: warn}'}")
-    if clock or 0 < best["tok_s"] < before * WARN_BELOW:
+    if clock or 0 < best.tok_s < before * WARN_BELOW:
         raise Doubt(clock or slower)
+    if not best.tok_s:
+        raise Doubt("the reply came in one piece, so its speed could not be measured")
 
 
-def json_mode(session: Session, _: Doc) -> None:
+def json_mode(session: Session, _: CheckSettings) -> None:
     prompt = 'Reply with a JSON object that has one key, "capital", whose value is the capital of France.'
     reply = session.ask(prompt, response_format={"type": "json_object"})
     try:
@@ -140,20 +163,20 @@ def json_mode(session: Session, _: Doc) -> None:
     raise Fault(f"JSON mode gave no JSON object: {reply.content.strip()[:120]!r}")
 
 
-def _tool(name: str) -> Doc:
+def _tool(name: str) -> FreeForm:
     code = {"type": "string", "description": "The code of the record, exactly as the user gave it."}
     parameters = {"type": "object", "properties": {"code": code}, "required": ["code"]}
     description = f"Runs the operation {name} on one record of the warehouse and returns that record's status."
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
-def tools(session: Session, _: Doc) -> None:
-    """Faults of the prefix cache need a long prefix that repeats, and show only after some steps."""
+def tools(session: Session, _: CheckSettings) -> None:
+    """Check tool calls over several steps: faults of the prefix cache need a long prefix that repeats."""
     things = ("order", "invoice", "parcel", "pallet", "supplier", "customer", "refund", "ticket")
     names = [f"{verb}_{thing}" for verb in ("find", "open", "close", "audit") for thing in things]
     names = names[: max(4, session.context // 250)] if session.context else names
     for stream in (False, True):
-        messages: list[Doc] = []
+        messages: list[FreeForm] = []
         for step in range(1, 5):
             name, code = names[step * 7 % len(names)], f"K{step * 137}"
             messages.append({"role": "user", "content": f"Call {name} with the code {code}."})
@@ -176,7 +199,7 @@ def tools(session: Session, _: Doc) -> None:
             ]
 
 
-def embeddings(session: Session, _: Doc) -> None:
+def embeddings(session: Session, _: CheckSettings) -> None:
     texts = ["The cat sat on the mat.", "A cat sits on that mat.", "Quarterly bond yields rose."]
     entries = session.endpoint.data("embeddings", {"model": session.model, "input": texts})
     try:
@@ -191,7 +214,7 @@ def embeddings(session: Session, _: Doc) -> None:
         raise Fault(f"like texts are no closer than unlike ones (cosine {near:.2f} against {far:.2f})")
 
 
-def image(session: Session, _: Doc) -> None:
+def image(session: Session, _: CheckSettings) -> None:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
@@ -202,7 +225,7 @@ def image(session: Session, _: Doc) -> None:
     session.expect([{"role": "user", "content": [picture, question]}], "red")
 
 
-def context(session: Session, _: Doc) -> None:
+def context(session: Session, _: CheckSettings) -> None:
     if not session.context:
         raise Doubt("the server does not state its context length, so it was not probed")
 
@@ -217,8 +240,8 @@ def context(session: Session, _: Doc) -> None:
     session.expect(prompt(int(room / (more - few) * 10)), "marigold")
 
 
-def on_gpu(session: Session, _: Doc) -> None:
-    """Ollama goes on with the CPU when it finds no GPU, or too small a one."""
+def on_gpu(session: Session, _: CheckSettings) -> None:
+    """Check that Ollama uses the GPU: it goes on with the CPU when it finds none, or too small a one."""
     try:
         loaded = json.loads(session.endpoint.text("/api/ps"))["models"][0]
         share = loaded.get("size_vram", 0) / loaded["size"]
@@ -229,11 +252,11 @@ def on_gpu(session: Session, _: Doc) -> None:
         raise Fault(f"Ollama runs {1 - share:.0%} of the model on the CPU. {fix}; or set checks: {{on_gpu: warn}}")
 
 
-def custom(session: Session, settings: Doc) -> None:
+def custom(session: Session, settings: CheckSettings) -> None:
     session.expect(settings["prompt"], settings["expect"])
 
 
-CHECKS: dict[str, Callable[[Session, Doc], None]] = {
+CHECKS: dict[str, Callable[[Session, CheckSettings], None]] = {
     "listed": listed,
     "on_gpu": on_gpu,
     "answer": answer,
@@ -252,21 +275,31 @@ BY_DEFAULT = {
 }
 
 
-def verify(session: Session, chosen: dict[str, Doc]) -> list[Doc]:
-    """Run the task's checks as `chosen` amends them, up to the first that fails."""
-    settings: dict[str, Doc] = {name: {} for name in BY_DEFAULT[session.task]} | chosen
+def _run(name: str, session: Session, settings: CheckSettings) -> CheckResult:
+    try:
+        CHECKS.get(name, custom)(session, settings)
+    except Doubt as doubt:
+        return CheckResult(name=name, status=Verdict.WARN, detail=str(doubt))
+    except Fault as fault:
+        detail = ". ".join(filter(None, [str(fault), settings.get("advice")]))
+        return CheckResult(name=name, status=Verdict(settings.get("level", Verdict.FAIL)), detail=detail)
+    return CheckResult(name=name, status=Verdict.PASS, detail="")
+
+
+def planned(task: str, chosen: dict[str, CheckSettings]) -> dict[str, CheckSettings]:
+    """Return a task's checks as `chosen` amends them, in their order: the built-in ones first."""
+    settings = {name: CheckSettings() for name in BY_DEFAULT[task]} | chosen
+    order = [*(name for name in CHECKS if name in settings), *sorted(set(settings) - set(CHECKS))]
+    return {name: settings[name] for name in order}
+
+
+def verify(session: Session, chosen: dict[str, CheckSettings]) -> list[CheckResult]:
+    """Run the planned checks that are not off, up to the first that fails."""
     results = []
-    for name in [*(name for name in CHECKS if name in settings), *sorted(set(settings) - set(CHECKS))]:
-        level, status, detail = settings[name].get("level", "fail"), "pass", ""
-        if level == "off":
+    for name, settings in planned(session.task, chosen).items():
+        if settings.get("level") == "off":
             continue
-        try:
-            CHECKS.get(name, custom)(session, settings[name])
-        except Doubt as doubt:
-            status, detail = "warn", str(doubt)
-        except Fault as fault:
-            status, detail = level, ". ".join(filter(None, [str(fault), settings[name].get("advice")]))
-        results.append({"name": name, "status": status, "detail": detail})
-        if status == "fail":
+        results.append(_run(name, session, settings))
+        if results[-1]["status"] == Verdict.FAIL:
             break
     return results

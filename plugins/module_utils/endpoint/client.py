@@ -12,17 +12,17 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 from urllib.parse import urlsplit
 
-from ..contract.legacy import Doc
+from ..contract.words import FreeForm
 
 MAX_BYTES = 16 << 20
 
 
 @functools.cache
 def _tls() -> ssl.SSLContext:
-    """Once: reading the system's certificates takes longer than many a first token."""
+    """Read the system's certificates, once: that takes longer than many a first token."""
     return ssl.create_default_context()
 
 
@@ -34,43 +34,59 @@ class Fault(Exception):
         self.status = status
 
 
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    # JSON text.
+    arguments: str
+
+
 @dataclass
 class Reply:
+    """What a server answered, and when each piece arrived, in seconds from the request."""
+
     model: str = ""
     content: str = ""
     reasoning: str = ""
     finish: str = ""
-    calls: dict[int, Doc] = field(default_factory=dict)
-    usage: Doc = field(default_factory=dict)
+    calls: dict[int, ToolCall] = field(default_factory=dict)
+    usage: FreeForm = field(default_factory=dict)
     arrivals: list[float] = field(default_factory=list)
     finished: float = 0
     # Characters in each piece of output.
     lengths: list[int] = field(default_factory=list)
 
-    def add(self, document: Doc) -> bool:
+    def add(self, document: FreeForm) -> bool:
         """Take in a whole reply or one event of a stream. True if it held any output."""
         if document.get("error"):
             raise Fault(f"the server sent an error: {json.dumps(document['error'])[:300]}")
         self.model = document.get("model") or self.model
         self.usage = document.get("usage") or self.usage
-        choice = (document.get("choices") or [{}])[0]
-        self.finish = choice.get("finish_reason") or self.finish
-        part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+        part = self._take_choice((document.get("choices") or [{}])[0])
         content = part.get("content") or ""
         reasoning = part.get("reasoning") or part.get("reasoning_content") or ""
         self.content += content
         self.reasoning += reasoning
-        for position, piece in enumerate(part.get("tool_calls") or []):
-            call = self.calls.setdefault(piece.get("index", position), {"id": "", "name": "", "arguments": ""})
-            call["id"] = piece.get("id") or call["id"]
-            for key in ("name", "arguments"):
-                call[key] += (piece.get("function") or {}).get(key) or ""
+        self._add_calls(part.get("tool_calls") or [])
         if has_output := bool(content or reasoning or part.get("tool_calls")):
             self.lengths.append(len(content) + len(reasoning))
         return has_output
 
+    def _take_choice(self, choice: FreeForm) -> FreeForm:
+        """Note how a choice ended, and return its output in the form of a chat message."""
+        self.finish = choice.get("finish_reason") or self.finish
+        return choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+
+    def _add_calls(self, pieces: list[FreeForm]) -> None:
+        for position, piece in enumerate(pieces):
+            call = self.calls.setdefault(piece.get("index", position), ToolCall(id="", name="", arguments=""))
+            function = piece.get("function") or {}
+            call["id"] = piece.get("id") or call["id"]
+            call["name"] += function.get("name") or ""
+            call["arguments"] += function.get("arguments") or ""
+
     def split_inline_thought(self) -> None:
-        """With no reasoning parser, the thought comes in the content."""
+        """Move a thought from the content, where it comes if the server has no reasoning parser."""
         thought, closed, answer = self.content.partition("</think>")
         if closed or thought.lstrip().startswith("<think>"):
             self.reasoning, self.content = self.reasoning + thought, answer
@@ -84,7 +100,7 @@ class Endpoint:
     health: str = "/health"
 
     @contextmanager
-    def _open(self, path: str, body: Doc | None = None) -> Iterator[http.client.HTTPResponse]:
+    def _open(self, path: str, body: FreeForm | None = None) -> Iterator[http.client.HTTPResponse]:
         url = self.base.removesuffix("/v1") + path if path.startswith("/") else f"{self.base}/{path}"
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(url, data, {"Content-Type": "application/json", "User-Agent": "sparkfleet"})
@@ -112,23 +128,26 @@ class Endpoint:
         except (ValueError, AttributeError, TypeError, LookupError) as error:
             raise Fault(f"{url} sent a malformed reply ({error})") from error
 
-    def text(self, path: str, body: Doc | None = None) -> str:
-        """A path that starts with a slash is from the server's root; any other is below /v1."""
+    def text(self, path: str, body: FreeForm | None = None) -> str:
+        """Return a reply's text. A path that starts with a slash is from the server's root; any other is below /v1."""
         with self._open(path, body) as response:
             return response.read(MAX_BYTES).decode(errors="replace")
 
-    def data(self, path: str, body: Doc | None = None) -> list[Doc]:
+    def data(self, path: str, body: FreeForm | None = None) -> list[FreeForm]:
+        """Return the entries of a reply that is a list, such as that of models."""
         with self._open(path, body) as response:
             return [dict(entry) for entry in json.loads(response.read(MAX_BYTES))["data"]]
 
     def answers(self) -> bool:
+        """Say whether the health route gives 200."""
         try:
             self.text(self.health)
         except Fault:
             return False
         return True
 
-    def complete(self, body: dict[str, Any]) -> Reply:
+    def complete(self, body: FreeForm) -> Reply:
+        """Ask for a chat reply or a completion, and read all of it."""
         reply, started = Reply(), time.monotonic()
         with self._open("chat/completions" if "messages" in body else "completions", body) as response:
             if body.get("stream"):

@@ -1,14 +1,24 @@
 """Compares two benchmarks of one model. A figure is worse only if it is beyond both the limit and the noise."""
 
 import math
+from typing import Literal, NamedTuple
 
-from ..contract.legacy import Doc
+from ..contract.benchmarks import Difference, Measurement, Point
 
-# Each figure, its name for people, and the series whose noise it has.
+
+class _Figure(NamedTuple):
+    key: Literal["decode_tok_s_p50", "total_tok_s", "ttft_ms_p50"]
+    # For people.
+    name: str
+    # The series whose noise it has.
+    series: str
+    is_time: bool = False
+
+
 _FIGURES = (
-    ("decode_tok_s_p50", "one stream, tok/s", "decode_tok_s"),
-    ("total_tok_s", "all streams, tok/s", "decode_tok_s"),
-    ("ttft_ms_p50", "first token, ms", "ttft_ms"),
+    _Figure("decode_tok_s_p50", "one stream, tok/s", "decode_tok_s"),
+    _Figure("total_tok_s", "all streams, tok/s", "decode_tok_s"),
+    _Figure("ttft_ms_p50", "first token, ms", "ttft_ms", is_time=True),
 )
 # Nobody notices less.
 LEAST_MS = 20
@@ -16,11 +26,12 @@ LEAST_MS = 20
 QUALITY_DROP = 0.13
 
 
-def label(point: Doc) -> str:
+def label(point: Point) -> str:
+    """Name a point's load."""
     return f"{point['concurrency']} x {point['prompt_tokens']} tokens{', repeated' * point['cached']}"
 
 
-def _row(where: str, figure: str, before: float, after: float, noise: float, is_worse: bool) -> Doc:
+def _row(where: str, figure: str, before: float, after: float, noise: float, is_worse: bool) -> Difference:
     change = round((after / before - 1) * 100, 1) if before else None
     return {
         "at": where,
@@ -33,25 +44,58 @@ def _row(where: str, figure: str, before: float, after: float, noise: float, is_
     }
 
 
-def rows(before: Doc, after: Doc, max_slowdown: float) -> list[Doc]:
-    """`max_slowdown` is in percent. Points that only one of the two has are left out."""
-    found, earlier = [], {label(point): point for point in before["points"]}
-    for new in [point for point in after["points"] if label(point) in earlier]:
-        old = earlier[label(new)]
-        if new["errors"] > old["errors"]:
-            found.append(_row(label(new), "failed requests", old["errors"], new["errors"], 0, True))
-        for key, name, series in [each for each in _FIGURES if old.get(each[0]) and new.get(each[0])]:
-            noise, is_time = math.hypot(old["noise"].get(series, 0), new["noise"].get(series, 0)), "_ms" in key
-            loss = 1 - (old[key] / new[key] if is_time else new[key] / old[key])
-            is_worse = loss > max(max_slowdown / 100, noise) and (not is_time or new[key] - old[key] > LEAST_MS)
-            found.append(_row(label(new), name, old[key], new[key], noise, is_worse))
-    if before.get("quality") and after.get("quality"):
-        old, new = before["quality"]["score"], after["quality"]["score"]
-        found.append(_row("quality suite", "score", old, new, 0, old - new > QUALITY_DROP))
+def _of_load(old: Point, new: Point, max_slowdown: float) -> list[Difference]:
+    found = []
+    if new["errors"] > old["errors"]:
+        found.append(_row(label(new), "failed requests", old["errors"], new["errors"], 0, True))
+    for figure in _FIGURES:
+        before, after = old.get(figure.key), new.get(figure.key)
+        if not (before and after):
+            continue
+        noise = math.hypot(old["noise"].get(figure.series, 0), new["noise"].get(figure.series, 0))
+        limit = max(max_slowdown / 100, noise)
+        if figure.is_time:
+            is_worse = 1 - before / after > limit and after - before > LEAST_MS
+        else:
+            is_worse = 1 - after / before > limit
+        found.append(_row(label(new), figure.name, before, after, noise, is_worse))
     return found
 
 
-def losses(before: Doc, after: Doc, max_slowdown: float) -> str:
+def _by_load(measurement: Measurement) -> dict[str, Point]:
+    return {label(point): point for point in measurement["points"]}
+
+
+def rows(before: Measurement, after: Measurement, max_slowdown: float) -> list[Difference]:
+    """Compare each figure that both have. `max_slowdown` is in percent."""
+    found, earlier = [], _by_load(before)
+    for load, point in _by_load(after).items():
+        if load in earlier:
+            found += _of_load(earlier[load], point, max_slowdown)
+    old, new = before.get("quality"), after.get("quality")
+    if old and new:
+        is_worse = old["score"] - new["score"] > QUALITY_DROP
+        found.append(_row("quality suite", "score", old["score"], new["score"], 0, is_worse))
+    return found
+
+
+def uncompared(before: Measurement, after: Measurement) -> list[str]:
+    """List what `rows` has to leave out, each with the cause."""
+    found, earlier, later = [], _by_load(before), _by_load(after)
+    for load in earlier | later:
+        if load not in earlier or load not in later:
+            found.append(f"{load} (only one of the two runs has this load)")
+        elif lacking := [
+            each.name for each in _FIGURES if not (earlier[load].get(each.key) and later[load].get(each.key))
+        ]:
+            found.append(f"{load} (a run has no figure for {' or '.join(lacking)})")
+    if bool(before.get("quality")) != bool(after.get("quality")):
+        found.append("the quality suite (only one of the two runs has it)")
+    return found
+
+
+def losses(before: Measurement, after: Measurement, max_slowdown: float) -> str:
+    """Say what has become worse, or nothing."""
     worse = [row for row in rows(before, after, max_slowdown) if row["worse"]]
     return "; ".join(
         f"at {row['at']}, {row['figure']} went from {row['before']:g} to {row['after']:g}" for row in worse[:3]

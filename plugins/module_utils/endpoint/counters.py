@@ -8,13 +8,13 @@ _SUMS = {
     "waiting": ("num_requests_waiting", "requests_deferred"),
     "generated": ("generation_tokens_total", "tokens_predicted_total"),
     "prompted": ("prompt_tokens_total",),
-    # The cache's usage is the only figure that moves during one long prompt.
+    # The KV cache's usage is the only figure that moves during one long prompt.
     "work": ("generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc", "n_decode_total"),
 }
 
 
 def read(text: str) -> dict[str, float]:
-    """Empty for an engine that has none of them."""
+    """Sum an engine's samples under our names. The result is empty if it has none of them."""
     samples = _SAMPLE.findall(text)
     sums = {key: sum(float(value) for name, value in samples if name in names) for key, names in _SUMS.items()}
     return sums if samples else {}

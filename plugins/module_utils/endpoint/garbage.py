@@ -16,7 +16,7 @@ def _script(letter: str) -> str:
 
 
 def flaw(text: str) -> str:
-    """What is wrong with the text, or nothing."""
+    """Say what is wrong with the text, or nothing."""
     text = text[-_LONGEST:]
     for loop in _LOOP.finditer(text):
         if len(loop[0]) >= (200 if set(loop[1]) <= _RULES_AND_PADDING else 20):

@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ..contract.legacy import Doc
-from ..contract.words import Say
+from ..contract.benchmarks import Case, CaseResult, Quality, Score
+from ..contract.words import FreeForm, Say
 from .client import Endpoint, Fault, Reply
 
 MAX_CODE = 20_000
 KEPT_CHARACTERS = 4000
+# For a server whose context is too short for a case's own max_tokens.
+FEW_TOKENS = 256
 
 
 def _unfenced(text: str) -> str:
@@ -41,7 +43,7 @@ def _number(reply: Reply, wanted: float) -> bool:
 
 
 def _python(reply: Reply, signature: str) -> bool:
-    """Whether it defines a function with this name and these parameters, which returns a value."""
+    """Say whether it defines a function with this name and these parameters, which returns a value."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -57,7 +59,7 @@ def _python(reply: Reply, signature: str) -> bool:
     )
 
 
-def _calls(reply: Reply, wanted: Doc) -> bool:
+def _calls(reply: Reply, wanted: FreeForm) -> bool:
     return any(
         call["name"] in wanted and _json(call["arguments"], wanted[call["name"]]) for call in reply.calls.values()
     )
@@ -75,41 +77,59 @@ RULES: dict[str, Callable[[Reply, Any], bool]] = {
 }
 
 
-def score(reply: Reply, rules: Doc) -> Doc:
+def score(reply: Reply, rules: FreeForm) -> Score:
+    """Judge a reply by each rule. An empty reply fails them all."""
     is_silent = not (reply.content.strip() or reply.calls)
     failed = [name for name, wanted in rules.items() if is_silent or not RULES[name](reply, wanted)]
     return {"score": round(1 - len(failed) / len(rules), 3), "failed": failed}
 
 
-def _prompt(case: Doc) -> str:
+def _prompt(case: Case) -> str:
     lines = [f"Crate {number + 100} is in aisle {number * 7 % 31 + 1}." for number in range(case["padding"])]
-    return str(case["prompt"].replace("PADDING", " ".join(lines)) if lines else case["prompt"])
+    return case["prompt"].replace("PADDING", " ".join(lines)) if lines else case["prompt"]
 
 
-def run(endpoint: Endpoint, model: str, cases: list[Doc], say: Say) -> Doc:
-    results = []
+def _ask(endpoint: Endpoint, model: str, case: Case, shortened: list[str]) -> Reply:
+    """Put a case's question. Its name joins `shortened` if the server only takes it with few tokens."""
+    messages = [{"role": "user", "content": _prompt(case)}]
+    # It samples, because greedy decoding makes sound models loop in long thought.
+    body: FreeForm = {"model": model, "messages": messages, "temperature": 0.6, "seed": 1, "stream": True}
+    if case["tools"]:
+        body["tools"] = case["tools"]
+    try:
+        return endpoint.complete({**body, "max_tokens": case["max_tokens"]})
+    except Fault as fault:
+        if fault.status != 400:
+            raise
+    reply = endpoint.complete({**body, "max_tokens": FEW_TOKENS})
+    shortened.append(case["name"])
+    return reply
+
+
+def _result(endpoint: Endpoint, model: str, case: Case, shortened: list[str]) -> CaseResult:
+    name, prompt = case["name"], case["prompt"][:KEPT_CHARACTERS]
+    try:
+        reply = _ask(endpoint, model, case, shortened)
+    except Fault as fault:
+        return CaseResult(name=name, prompt=prompt, score=0, failed=list(case["rules"]), answer="", error=str(fault))
+    calls = "".join(f"{call['name']}({call['arguments']})" for call in reply.calls.values())
+    return {
+        "name": name,
+        "prompt": prompt,
+        **score(reply, case["rules"]),
+        "answer": (reply.content.strip() + calls)[:KEPT_CHARACTERS],
+        "error": "it ran out of tokens" if reply.finish == "length" else "",
+    }
+
+
+def run(endpoint: Endpoint, model: str, cases: list[Case], say: Say, notes: list[str]) -> Quality:
+    """Ask and score each case. What lowers the score through no fault of the model is added to `notes`."""
+    results: list[CaseResult] = []
+    shortened: list[str] = []
     for case in cases:
         say(f"{model}: {case['name']}")
-        # It samples, because greedy decoding makes sound models loop in long thought.
-        body = {"model": model, "messages": [{"role": "user", "content": _prompt(case)}], "temperature": 0.6, "seed": 1}
-        body |= {
-            "stream": True,
-            "max_tokens": case["max_tokens"],
-            **({"tools": case["tools"]} if case["tools"] else {}),
-        }
-        try:
-            try:
-                reply = endpoint.complete(body)
-            except Fault as fault:
-                if " gave 400" not in str(fault):
-                    raise
-                reply = endpoint.complete({**body, "max_tokens": 256})  # for a server with a short context
-        except Fault as fault:
-            found = {"score": 0, "failed": list(case["rules"]), "answer": "", "error": str(fault)}
-        else:
-            calls = "".join(f"{call['name']}({call['arguments']})" for call in reply.calls.values())
-            found = {**score(reply, case["rules"]), "answer": (reply.content.strip() + calls)[:KEPT_CHARACTERS]}
-            found["error"] = "it ran out of tokens" if reply.finish == "length" else ""
-        results.append({"name": case["name"], "prompt": case["prompt"][:KEPT_CHARACTERS], **found})
+        results.append(_result(endpoint, model, case, shortened))
+    if shortened:
+        notes.append(f"the server refused the max_tokens of {len(shortened)} cases, so those had only {FEW_TOKENS}")
     mean = sum(each["score"] for each in results) / len(results)
-    return {"score": round(mean, 3), "passed": sum(not each["failed"] for each in results), "cases": results}
+    return Quality(score=round(mean, 3), passed=sum(not each["failed"] for each in results), cases=results)

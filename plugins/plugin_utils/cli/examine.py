@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 
+from ...module_utils.contract.release import CheckSettings
+from ...module_utils.contract.state import Verdict
 from ...module_utils.endpoint import checks, client
 from ..diagnose import diagnose
 from ..findings import BadInput
@@ -17,6 +19,7 @@ MAX_LOG_BYTES = 64 << 20
 
 
 def diagnose_log(options: argparse.Namespace) -> int:
+    """Print the cause that an engine's log shows."""
     try:
         with sys.stdin.buffer if options.file == "-" else Path(options.file).open("rb") as stream:
             raw = stream.read(MAX_LOG_BYTES + 1)
@@ -31,6 +34,7 @@ def diagnose_log(options: argparse.Namespace) -> int:
 
 
 def verify(options: argparse.Namespace) -> int:
+    """Run the checks against any endpoint."""
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?/v1/?", options.url):
         raise BadInput("--url must be like http://127.0.0.1:8000/v1, with no login in it.")
     if not 0 < options.timeout <= 86400:
@@ -39,14 +43,19 @@ def verify(options: argparse.Namespace) -> int:
     session = checks.Session(
         client.Endpoint(options.url.rstrip("/"), key, options.timeout), options.model, options.task
     )
-    chosen: dict[str, dict[str, str]] = {name: {} for name in ("tools", "image", "context") if getattr(options, name)}
-    results = checks.verify(session, chosen | {name: {"level": "off"} for name in options.skip})
-    passed = all(result["status"] != "fail" for result in results)
+    chosen = {name: CheckSettings() for name in ("tools", "image", "context") if getattr(options, name)}
+    chosen |= {name: CheckSettings(level="off") for name in options.skip}
+    results = checks.verify(session, chosen)
+    passed = all(result["status"] != Verdict.FAIL for result in results)
+    ran = [result["name"] for result in results]
+    not_run = [name for name in checks.planned(options.task, chosen) if name not in ran]
     if options.json:
-        print(json.dumps({"ok": passed, "checks": results, **session.figures}))
+        print(json.dumps({"ok": passed, "checks": results, "not_run": not_run, **session.figures}))
     else:
         for result in results:
             print(printable(f"{result['status']:<5} {result['name']:<10} {result['detail']}".rstrip()))
+        if not_run:
+            print(f"Not run: {', '.join(not_run)}.")
         if session.figures:
             print("First token after {ttft_ms} ms, then {tok_s} tokens a second.".format(**session.figures))
     return 0 if passed else 1

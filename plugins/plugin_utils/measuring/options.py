@@ -6,7 +6,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract import benchmarks
+from ...module_utils.contract.benchmarks import BenchSettings, GateSettings, LoadSettings
+from ...module_utils.contract.words import FreeForm
 from .. import kit
 from ..findings import BadInput
 from ..planning.schema import Line, Many, Map, Part, Strict, UpgradeGate, Url, Whole, salvage
@@ -40,7 +42,7 @@ class Case(Strict):
     name: Line = ""
     prompt: str = ""
     rules: Part[Rules] = Rules()
-    tools: list[dict[str, Any]] = Field([])
+    tools: list[FreeForm] = Field([])
     padding: Whole = Field(0, ge=0, le=100_000)
     max_tokens: Tokens = 8192
 
@@ -73,7 +75,8 @@ class Selftest(Strict):
     output: Line = "sparkfleet-selftest.json"
 
 
-def read(kind: type[S], given: Any, where: str = "") -> S:
+def read(kind: type[S], given: object, where: str = "") -> S:
+    """Validate options, and raise with all that is wrong. `where` stands before each option's name."""
     complaints: list[str] = []
     found = salvage(kind, given, where, complaints.append)
     if complaints:
@@ -81,35 +84,57 @@ def read(kind: type[S], given: Any, where: str = "") -> S:
     return found
 
 
-def _cases(document: Any, origin: str) -> list[Doc]:
+def _cases(document: object, origin: str) -> list[benchmarks.Case]:
     if not isinstance(document, dict) or document.get("format", 1) != 1 or not isinstance(document.get("cases"), list):
         raise BadInput(f"{origin} must have `format: 1` and a list `cases`. See docs/bench.md.")
     found = []
     for number, given in enumerate(document["cases"], 1):
-        case = read(Case, given, f"{origin}, case {number}: ").model_dump(mode="json", exclude_none=True, by_alias=True)
-        if not (case["prompt"] and case["rules"]):
+        case = read(Case, given, f"{origin}, case {number}: ")
+        rules = case.rules.model_dump(mode="json", exclude_none=True, by_alias=True)
+        if not (case.prompt and rules):
             raise BadInput(f"{origin}, case {number} needs a prompt and at least one of the rules.")
-        found.append({**case, "name": case["name"] or f"case {number}"})
+        found.append(
+            benchmarks.Case(
+                name=case.name or f"case {number}",
+                prompt=case.prompt,
+                rules=rules,
+                tools=case.model_dump(mode="json")["tools"],
+                padding=case.padding,
+                max_tokens=case.max_tokens,
+            )
+        )
     return found
 
 
-def suite() -> list[Doc]:
+def suite() -> list[benchmarks.Case]:
+    """Return the bundled cases."""
     return _cases(kit.data("quality"), "the quality suite")
 
 
-def settings(bench: Bench) -> Doc:
-    """As the load generator takes them. With no load named, it is a sweep."""
+def loads(bench: Bench) -> LoadSettings:
+    """Return the loads to measure. With none named, they are a sweep."""
     is_sweep = not (bench.concurrency or bench.prompt_tokens)
+    return LoadSettings(
+        concurrency=list(dict.fromkeys(bench.concurrency)) or ([1, 4, 16] if is_sweep else [1]),
+        prompt_tokens=list(dict.fromkeys(bench.prompt_tokens)) or ([256, 2048] if is_sweep else [256]),
+        output_tokens=bench.output_tokens,
+        requests=bench.requests,
+        cached=bench.cached or is_sweep,
+    )
+
+
+def settings(bench: Bench) -> BenchSettings:
+    """Return the loads, and the cases: the suite's, if asked for, and those in the user's files."""
     own = [case for path in bench.cases for case in _cases(parse_yaml(read_text(Path(path)), path), path)]
-    return {
-        "concurrency": list(dict.fromkeys(bench.concurrency)) or ([1, 4, 16] if is_sweep else [1]),
-        "prompt_tokens": list(dict.fromkeys(bench.prompt_tokens)) or ([256, 2048] if is_sweep else [256]),
-        "output_tokens": bench.output_tokens,
-        "requests": bench.requests,
-        "cached": bench.cached or is_sweep,
-        "cases": (suite() if bench.quality else []) + own,
-    }
+    return {**loads(bench), "cases": (suite() if bench.quality else []) + own}
 
 
-def gate(given: UpgradeGate) -> Doc:
-    return {**given.model_dump(), "prompt_tokens": [given.prompt_tokens], "cases": suite() if given.quality else []}
+def gate(given: UpgradeGate) -> GateSettings:
+    """Turn sparkfleet_upgrade_gate into what a host is told."""
+    return GateSettings(
+        max_slowdown=given.max_slowdown,
+        concurrency=list(given.concurrency),
+        prompt_tokens=[given.prompt_tokens],
+        output_tokens=given.output_tokens,
+        cases=suite() if given.quality else [],
+    )

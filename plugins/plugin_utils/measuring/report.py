@@ -5,9 +5,11 @@ import re
 import shlex
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import cast
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.benchmarks import REPORT_FORMAT, Deployment, Point, Published, Report, Result
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.release import Release
 from ...module_utils.contract.units import now
 from ...module_utils.contract.words import Say
 from ...module_utils.endpoint import benchmark, client, comparison
@@ -17,9 +19,8 @@ from ..planning.model import ModelPlan
 from ..reading import client_key, parse_json, read_text
 from ..tables import printable, table
 from . import plots
-from .options import Bench, settings
+from .options import Bench, loads, settings
 
-FORMAT = 1
 MAX_BYTES = 64 << 20
 SLOWER_THAN_TWINS = 0.85
 HEADINGS = [
@@ -33,15 +34,14 @@ HEADINGS = [
     "All tok/s",
     "Errors",
 ]
-_COLUMNS = ("ttft_ms_p50", "ttft_ms_p90", "ttft_ms_p99", "itl_ms_p50", "itl_ms_p99", "decode_tok_s_p50", "total_tok_s")
 
 
-def deployment(host: str, release: Doc, facts: Doc, model: ModelPlan | None) -> Doc:
-    """What a figure depends on. `model` is the inventory's, whose estimate holds only if it is what runs."""
+def deployment(host: str, release: Release, facts: Facts, model: ModelPlan | None) -> Deployment:
+    """Say what a figure depends on. `model` is the inventory's, whose estimate holds only if it is what runs."""
     model = model if model and model.merged.values["model"] == release["model"] else None
     recipe = model.recipe if model and model.recipe and model.recipe.model == release["model"] else None
-    published = recipe and recipe.published.get(release["hardware"])
-    cards = (facts["driver"] or {}).get("cards", [])
+    published = recipe.published.get(release["hardware"]) if recipe else None
+    cards = facts["driver"]["cards"] if facts["driver"] else []
     return {
         "host": host,
         "hardware": release["hardware"],
@@ -54,23 +54,24 @@ def deployment(host: str, release: Doc, facts: Doc, model: ModelPlan | None) -> 
         "commit": release["weights"].get("commit"),
         "command": shlex.join(release["argv"]),
         "ceiling_tok_s": model.estimate.get("ceiling_tok_s") if model else None,
-        "published": published.model_dump() if published else None,
+        "published": Published(tok_s=published.tok_s, source=published.source) if published else None,
     }
 
 
-def of_url(options: Bench, say: Say, served_by: list[Doc]) -> Doc:
+def of_url(options: Bench, say: Say, served_by: list[Deployment]) -> Result:
+    """Measure the options' URL from this machine."""
     if not (options.model and str(options.url).endswith("/v1")):
         raise BadInput("a URL must end in /v1, and needs the name of a model.")
     endpoint = client.Endpoint(str(options.url), client_key(), options.timeout)
     found = benchmark.of_endpoint(endpoint, options.model, options.task, settings(options), say)
-    return {"target": options.url, "model": options.model, "deployments": served_by, **found}
+    return {"target": str(options.url), "model": options.model, "deployments": served_by, **found}
 
 
-def _flag_slow_twins(results: list[Doc]) -> None:
-    def kind(result: Doc) -> list[tuple[str, str]]:
+def _flag_slow_twins(results: list[Result]) -> None:
+    def kind(result: Result) -> list[tuple[str, str]]:
         return [(each["release"], each["hardware"]) for each in result["deployments"]]
 
-    def rate(result: Doc) -> float:
+    def rate(result: Result) -> float:
         return result["points"][0].get("decode_tok_s_p50") or 0
 
     for result in results:
@@ -82,49 +83,54 @@ def _flag_slow_twins(results: list[Doc]) -> None:
             )
 
 
-def document(options: Bench, results: list[Doc]) -> Doc:
-    """The figures of the first load also stand at the top."""
+def document(options: Bench, results: list[Result]) -> Report:
+    """Make the report of one result or more."""
     _flag_slow_twins(results)
-    first = results[0]["points"][0] if results else {}
-    is_ok = bool(results) and not any(point["errors"] for each in results for point in each["points"])
-    asked = {key: value for key, value in settings(options).items() if key != "cases"}
     return {
-        **first,
-        "format": FORMAT,
-        "ok": is_ok,
+        **results[0]["points"][0],
+        "format": REPORT_FORMAT,
+        "ok": not any(point["errors"] for each in results for point in each["points"]),
         "at": now(),
         "command": options.command,
-        "settings": asked,
+        "settings": loads(options),
         "results": results,
     }
 
 
-def load(path: Path) -> Doc:
+def load(path: Path) -> Report:
+    """Read a stored report. Only its outline is checked."""
     try:
         found = parse_json(read_text(path, MAX_BYTES))
     except BadInput as error:
         raise BadInput(f"{path} is no report of `sparkfleet bench`: {str(error).partition('. ')[0]}") from None
     if not isinstance(found, dict) or not isinstance(found.get("results"), list):
         raise BadInput(f"{path} is no report of `sparkfleet bench`. Name its JSON file.")
-    if found.get("format") != FORMAT:
+    if found.get("format") != REPORT_FORMAT:
         raise BadInput(
-            f"{path} has format {found.get('format')}, and this sparkfleet reads {FORMAT}. Upgrade sparkfleet."
+            f"{path} has format {found.get('format')}, and this sparkfleet reads {REPORT_FORMAT}. Upgrade sparkfleet."
         )
-    return found
+    return cast(Report, found)
 
 
-def _rows(result: Doc) -> list[list[str]]:
-    return [
-        [
-            comparison.label(point),
-            *("" if point.get(key) is None else f"{point[key]:.1f}" for key in _COLUMNS),
-            str(point["errors"]),
-        ]
-        for point in result["points"]
+def _row(point: Point) -> list[str]:
+    figures = [
+        point.get("ttft_ms_p50"),
+        point.get("ttft_ms_p90"),
+        point.get("ttft_ms_p99"),
+        point.get("itl_ms_p50"),
+        point.get("itl_ms_p99"),
+        point.get("decode_tok_s_p50"),
+        point.get("total_tok_s"),
     ]
+    cells = ["" if figure is None else f"{figure:.1f}" for figure in figures]
+    return [comparison.label(point), *cells, str(point["errors"])]
 
 
-def _remarks(result: Doc) -> list[str]:
+def _rows(result: Result) -> list[list[str]]:
+    return [_row(point) for point in result["points"]]
+
+
+def _remarks(result: Result) -> list[str]:
     found = []
     for each in result["deployments"][:1]:
         if ceiling := each["ceiling_tok_s"]:
@@ -141,7 +147,8 @@ def _remarks(result: Doc) -> list[str]:
     return [*found, *result["notes"]]
 
 
-def text(report: Doc) -> str:
+def text(report: Report) -> str:
+    """Write a report for the terminal."""
     blocks = [
         "\n".join([f"{each['model']} on {each['target']}", table(HEADINGS, _rows(each)), *_remarks(each)])
         for each in report["results"]
@@ -149,31 +156,31 @@ def text(report: Doc) -> str:
     return printable("\n\n".join(blocks))
 
 
-def _plain_markdown(value: Any) -> str:
+def _plain_markdown(value: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&!#~]", lambda mark: "\\" + mark[0], " ".join(printable(str(value)).split()))
 
 
-def pages(report: Doc) -> dict[str, str]:
-    """By suffix."""
+def pages(report: Report) -> dict[str, str]:
+    """Write a report's files, by their suffix."""
     results = [{**each, "rows": _rows(each), "remarks": _remarks(each)} for each in report["results"]]
     values = {"report": report, "results": results, "headings": HEADINGS}
     return {
         "json": json.dumps(report, indent=1) + "\n",
         "md": kit.render("bench/report.md.j2", plain=_plain_markdown, **values),
-        "html": kit.render("bench/report.html.j2", plots=[plots.of(each) for each in results], **values),
+        "html": kit.render("bench/report.html.j2", plots=[plots.of(each) for each in report["results"]], **values),
     }
 
 
 def make_folder(options: Bench) -> None:
-    """Before the measuring, which is too dear to lose."""
+    """Make the output folder before the measuring, which is too dear to lose."""
     try:
         Path(options.output or ".").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot make the folder {options.output}: {error.strerror}.") from None
 
 
-def save(report: Doc, options: Bench) -> str:
-    """Returns a line that says where."""
+def save(report: Report, options: Bench) -> str:
+    """Store a report if that was asked for, and return a line that says where."""
     if not options.output:
         return "For JSON, Markdown and HTML with plots, add --output FOLDER."
     stem = Path(

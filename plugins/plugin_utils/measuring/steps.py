@@ -2,19 +2,36 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
+from ...module_utils.contract.benchmarks import Deployment, Report, Result
 from ...module_utils.contract.errors import HostError
-from ...module_utils.contract.legacy import Doc
-from ...module_utils.contract.words import Say
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.jobs import JobRequest
+from ...module_utils.contract.measuring import BenchRequest, BenchResult, SelftestResult
+from ...module_utils.contract.tuning import TuningRequest, TuningResult
+from ...module_utils.contract.words import FreeForm, Say
 from ..access.network import offered
 from ..findings import BadInput, Findings, nearest
 from ..fit import review
 from ..planning import lockfile
 from ..planning.fleet import FleetPlan, HostPlan
 from ..runs import work
-from ..runs.state import Run
+from ..runs.state import Run, Shelf
+from ..runs.terms import Mode
 from . import options, report, selftest, tune
+
+
+class Conclusion(TypedDict):
+    ok: bool
+    # For the terminal.
+    text: str
+    # Only of a benchmark that has figures.
+    report: Report | None
+
+
+def _failure(text: str) -> Conclusion:
+    return Conclusion(ok=False, text=text, report=None)
 
 
 def _require(model: str, hosts: dict[str, list[str]]) -> None:
@@ -24,11 +41,11 @@ def _require(model: str, hosts: dict[str, list[str]]) -> None:
         )
 
 
-def check(mode: str, given: Any, hosts: dict[str, list[str]]) -> Doc:
-    """`hosts` has each one's models. Returns the options, or raises before any host is contacted."""
-    if mode == "selftest":
+def check(mode: Mode, given: object, hosts: dict[str, list[str]]) -> FreeForm:
+    """Validate a mode's options before any host is contacted, and return them. `hosts` has each one's models."""
+    if mode == Mode.SELFTEST:
         return {"output": os.path.abspath(options.read(options.Selftest, given).output)}
-    if mode == "tune":
+    if mode == Mode.TUNE:
         asked = options.read(options.Tune, given)
         if len(hosts) != 1 or not asked.model:
             raise BadInput("tuning takes one host and one model: `sparkfleet tune HOST MODEL`.")
@@ -42,20 +59,28 @@ def check(mode: str, given: Any, hosts: dict[str, list[str]]) -> Doc:
     return bench.model_dump()
 
 
-def request(host: HostPlan, run: Run) -> Doc:
-    fleet = run.fleet
-    if fleet["mode"] == "bench":
-        bench = options.Bench(**fleet["options"])
-        return {"model": bench.model, "settings": options.settings(bench)}
-    if fleet["mode"] == "selftest":
-        return {}
-    lock, facts = lockfile.load(Path(fleet["folder"])), run.facts[host.name]
-    asked = tune.request(host, lock, facts, options.Tune(**fleet["options"]))
+def bench_request(run: Run, basics: JobRequest) -> BenchRequest:
+    bench = options.Bench(**run.fleet["options"])
+    return {**basics, "model": bench.model, "settings": options.settings(bench)}
+
+
+def tuning_request(host: HostPlan, run: Run, basics: JobRequest) -> TuningRequest:
+    """Plan a host's trials, and keep the plan for the report."""
+    lock = lockfile.load(Path(run.fleet["folder"]))
+    asked = tune.request(host, lock, run.facts[host.name], options.Tune(**run.fleet["options"]))
     run.tunings[host.name] = asked
-    return asked
+    return {
+        **basics,
+        "model": asked["model"],
+        "release": asked["release"],
+        "settings": asked["settings"],
+        "sizes": asked["sizes"],
+        "grid": {**asked["grid"]},
+    }
 
 
-def _deployments(facts: dict[str, Doc], plan: FleetPlan) -> dict[tuple[str, str], Doc]:
+def _deployments(facts: dict[str, Facts], plan: FleetPlan) -> dict[tuple[str, str], Deployment]:
+    """Describe each server, by its host and model. The review gives the models their estimates."""
     found = {}
     for host, own in facts.items():
         review.review(plan.hosts[host], plan.lock, Findings(), work.seen(own, {}))
@@ -64,38 +89,42 @@ def _deployments(facts: dict[str, Doc], plan: FleetPlan) -> dict[tuple[str, str]
     return found
 
 
-def _bench(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
+def _bench(run: Run, facts: dict[str, Facts], plan: FleetPlan, say: Say) -> Conclusion:
     bench, served = options.Bench(**run.fleet["options"]), _deployments(facts, plan)
-    results = [
+    results: list[Result] = [
         {"target": host, "model": name, "deployments": [served[host, name]], **found}
-        for host, reply in run.results.all().items()
+        for host, reply in Shelf[BenchResult](run.results.folder).all().items()
         for name, found in reply["results"].items()
     ]
     if bench.url:
         try:
             results = [report.of_url(bench, say, [each for (_, name), each in served.items() if name == bench.model])]
         except HostError as error:
-            return {"ok": False, "text": f"error: {error}"}
+            return _failure(f"error: {error}")
     if not results:
-        return {
-            "ok": False,
-            "text": f"No host here serves {bench.model or 'a model that generates text'}. Run site.yml first.",
-        }
+        return _failure(f"No host here serves {bench.model or 'a model that generates text'}. Run site.yml first.")
     made = report.document(bench, results)
-    return {"ok": made["ok"], "report": made, "text": f"{report.text(made)}\n\n{report.save(made, bench)}"}
+    return Conclusion(ok=made["ok"], text=f"{report.text(made)}\n\n{report.save(made, bench)}", report=made)
 
 
-def conclude(run: Run, facts: dict[str, Doc], plan: FleetPlan, say: Say) -> Doc:
-    """`ok`, the `text` to show, and any `report`."""
-    mode, results = run.fleet["mode"], run.results.all()
-    if mode == "bench":
-        return _bench(run, facts, plan, say)
-    if not results:
-        return {"ok": False, "text": "" if run.halted else "No host here has been deployed. Run site.yml first."}
-    if mode == "tune":
-        return {
-            "ok": True,
-            "text": "".join(tune.render(host, run.tunings[host], each) for host, each in results.items()),
-        }
+def _tune(run: Run) -> Conclusion:
+    results = Shelf[TuningResult](run.results.folder).all()
+    text = "".join(tune.render(host, run.tunings[host], each) for host, each in results.items())
+    return Conclusion(ok=True, text=text, report=None)
+
+
+def _selftest(run: Run, facts: dict[str, Facts]) -> Conclusion:
+    results = Shelf[SelftestResult](run.results.folder).all()
     made = selftest.document(facts, results)
-    return {"ok": made["ok"], "text": selftest.save(made, list(results), Path(run.fleet["options"]["output"]))}
+    text = selftest.save(made, list(results), Path(run.fleet["options"]["output"]))
+    return Conclusion(ok=made["ok"], text=text, report=None)
+
+
+def conclude(run: Run, facts: dict[str, Facts], plan: FleetPlan, say: Say) -> Conclusion:
+    """Make the report of the run's mode from the hosts' results."""
+    mode = run.fleet["mode"]
+    if mode == Mode.BENCH:
+        return _bench(run, facts, plan, say)
+    if not run.results.hosts():
+        return _failure("" if run.halted else "No host here has been deployed. Run site.yml first.")
+    return _tune(run) if mode == Mode.TUNE else _selftest(run, facts)

@@ -8,7 +8,10 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.measuring import PlannedCandidate, TuningPlan
+from ...module_utils.contract.tuning import TuningResult, TuningSettings, choice_key
+from ...module_utils.contract.words import FreeForm
 from ...module_utils.endpoint import load
 from .. import kit
 from ..findings import BadInput, Findings
@@ -24,14 +27,15 @@ from .options import Tune
 
 
 def _current(model: ModelPlan, name: str) -> Any:
+    """Return the value that a model has for a setting, whose name may have dots."""
     value: Any = model.merged.args
     for key in name.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return {True: "on", False: "off"}[value] if name == "flash-attn" and isinstance(value, bool) else value
 
 
-def _choices(host: HostPlan, model: ModelPlan) -> list[list[Doc]]:
-    """For each setting, the changes to args that are to be tried. The first is none."""
+def _choices(host: HostPlan, model: ModelPlan) -> list[list[FreeForm]]:
+    """List, for each setting, the changes to args that are to be tried. The first is none."""
     found = []
     for setting in kit.data("tuning")[model.engine_name]:
         flag, args = setting["flag"], model.merged.args
@@ -41,24 +45,25 @@ def _choices(host: HostPlan, model: ModelPlan) -> list[list[Doc]]:
             continue
         now = _current(model, flag)
         changes = [{flag: value} for value in setting["values"] if value != now]
-        for change in changes if setting.get("scales") in args and now > 0 else []:
-            change[setting["scales"]] = int(args[setting["scales"]] // now * change[flag])
+        if (scaled := setting.get("scales")) in args and now > 0:
+            for change in changes:
+                change[scaled] = int(args[scaled] // now * change[flag])
         found.append([{}, *changes])
     return found
 
 
-def _label(changes: Doc) -> str:
+def _label(changes: FreeForm) -> str:
     return ", ".join(f"{flag}: {json.dumps(value)}" for flag, value in changes.items()) or "as it is"
 
 
-def _changed(host: HostPlan, model: ModelPlan, changes: Doc) -> HostPlan:
+def _changed(host: HostPlan, model: ModelPlan, changes: FreeForm) -> HostPlan:
     merged = copy.deepcopy(model.merged)
     for name, value in changes.items():
         merged.put_flag(name.split(".")[0], name.split(".")[1:], value, "tune")
     return replace(host, models={**host.models, model.name: replace(model, merged=merged)})
 
 
-def _complaints(host: HostPlan, lock: Lock, facts: Doc) -> set[str]:
+def _complaints(host: HostPlan, lock: Lock, facts: Facts) -> set[str]:
     review.review(host, lock, findings := Findings(), review.Seen(work.seen(facts, {}).cards))
     return {each.message for each in findings.items}
 
@@ -75,34 +80,50 @@ def _model(host: HostPlan, name: str, lock: Lock) -> ModelPlan:
     return model
 
 
-def request(host: HostPlan, lock: Lock, facts: Doc, options: Tune) -> Doc:
-    """Every mix of the settings about which the fit planner and the known traps have nothing new to say."""
+def request(host: HostPlan, lock: Lock, facts: Facts, options: Tune) -> TuningPlan:
+    """Plan every mix of the settings about which the fit planner and the known traps have nothing new to say."""
     model = _model(host, options.model, lock)
     choices, usual, grid = _choices(host, model), _complaints(host, lock, facts), {}
     for choice in itertools.product(*(range(len(each)) for each in choices)):
         changes = {flag: value for each, at in zip(choices, choice, strict=True) for flag, value in each[at].items()}
         if _complaints(other := _changed(host, model, changes), lock, facts) <= usual:
             made = release.render(other, other.models[model.name], ARCHITECTURES[facts["os"]["machine"]], "", lock)
-            kept = {key: made[key] for key in ("id", "argv", "memory")}
-            grid[",".join(map(str, choice))] = {**kept, "label": _label(changes), "changes": changes}
-    original = grid.pop(",".join("0" * len(choices)))
-    found = {"model": model.name, "release": original["id"], "settings": options.model_dump()}
-    return found | {"sizes": [len(each) for each in choices], "grid": grid}
+            grid[choice_key(list(choice))] = PlannedCandidate(
+                id=made["id"], argv=made["argv"], memory=made["memory"], label=_label(changes), changes=changes
+            )
+    original = grid.pop(choice_key([0] * len(choices)))
+    settings = TuningSettings(
+        concurrency=options.concurrency,
+        prompt_tokens=options.prompt_tokens,
+        output_tokens=options.output_tokens,
+        trials=options.trials,
+    )
+    sizes = [len(each) for each in choices]
+    return TuningPlan(model=model.name, release=original["id"], settings=settings, sizes=sizes, grid=grid)
 
 
-def render(host: str, asked: Doc, result: Doc) -> str:
+def _advice(host: str, model: str, changes: FreeForm, gain: float, noise: float) -> str:
+    lines = "".join(f"\n      {flag}: {json.dumps(value)}" for flag, value in changes.items())
+    heading = f"For {gain:.0%} more tokens a second (noise {noise:.0%}), add this for {host}:"
+    return f"{heading}\n\nsparkfleet_overrides:\n  {json.dumps(model)}:\n    args:{lines}"
+
+
+def render(host: str, asked: TuningPlan, result: TuningResult) -> str:
+    """Write the trials as a table, and the best as an override if it gains more than the noise."""
     first, last = result["original"]
     base = fmean(first + last)
     # A restart and the passing of time add to the noise within one start.
     base_noise = max(load.noise(first + last), abs(fmean(first) - fmean(last)) / base)
-    rows, best = [["as it is", f"{base:.1f}", "", f"{base_noise:.0%}", ""]], None
+    rows = [["as it is", f"{base:.1f}", "", f"{base_noise:.0%}", ""]]
+    advice = "No setting was better by more than the noise."
     for trial in result["trials"]:
-        candidate, rates = asked["grid"][",".join(map(str, trial["choice"]))], trial["rates"]
+        candidate, rates = asked["grid"][choice_key(trial["choice"])], trial["rates"]
         if not rates:
             rows.append([candidate["label"], "", "", "", f"discarded: {trial['discarded'][:120]}"])
             continue
         gain, noise = fmean(rates) / base - 1, math.hypot(base_noise, load.noise(rates))
-        best = (candidate["changes"], gain, noise) if trial["choice"] == result["best"] and gain > noise else best
+        if trial["choice"] == result["best"] and gain > noise:
+            advice = _advice(host, asked["model"], candidate["changes"], gain, noise)
         rows.append([candidate["label"], f"{fmean(rates):.1f}", f"{gain:+.0%}", f"{noise:.0%}", ""])
     settings, name = asked["settings"], asked["model"]
     parts = [
@@ -111,8 +132,4 @@ def render(host: str, asked: Doc, result: Doc) -> str:
         table(["Settings", "Tok/s", "Gain", "Noise", ""], rows),
         f"{name} runs its original settings again.",
     ]
-    if not best:
-        return "\n\n".join([*parts, "No setting was better by more than the noise."])
-    lines = "".join(f"\n      {flag}: {json.dumps(value)}" for flag, value in best[0].items())
-    advice = f"For {best[1]:.0%} more tokens a second (noise {best[2]:.0%}), add this for {host}:"
-    return "\n\n".join([*parts, advice, f"sparkfleet_overrides:\n  {json.dumps(name)}:\n    args:{lines}"])
+    return "\n\n".join([*parts, advice])

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from ...module_utils.contract.words import FreeForm
+from ...module_utils.contract.benchmarks import Report
 from ..findings import Findings
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Outcome(TypedDict, total=False):
     off: list[str]
     warnings: list[str]
     # From bench, tune and selftest.
-    report: FreeForm | None
+    report: Report | None
     text: str | None
 
 

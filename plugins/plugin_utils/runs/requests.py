@@ -16,12 +16,13 @@ from ...module_utils.contract.fetching import (
     RehearseRequest,
 )
 from ...module_utils.contract.jobs import JobRequest, StoredRelease, SwitchRequest
-from ...module_utils.contract.legacy import Doc
 from ...module_utils.contract.link import LinkProofRequest
+from ...module_utils.contract.measuring import BenchRequest
 from ...module_utils.contract.operations import Job, Request
 from ...module_utils.contract.release import Image as PinnedImage
 from ...module_utils.contract.release import Release
 from ...module_utils.contract.state import Event, Rollout
+from ...module_utils.contract.tuning import TuningRequest
 from ..engines import ENGINES, gpu_probes
 from ..findings import BadInput
 from ..planning import lockfile, pins, release
@@ -152,11 +153,17 @@ def _pair(at: _Occasion) -> PairRequest:
 
 
 @_builds(operations.BENCH)
-@_builds(operations.TUNE)
-def _measure(at: _Occasion) -> Doc:
+def _bench(at: _Occasion) -> BenchRequest:
     from ..measuring import steps
 
-    return {**at.basics(), **steps.request(at.host, at.run)}
+    return steps.bench_request(at.run, at.basics())
+
+
+@_builds(operations.TUNE)
+def _tune(at: _Occasion) -> TuningRequest:
+    from ..measuring import steps
+
+    return steps.tuning_request(at.host, at.run, at.basics())
 
 
 def _secret_variables(host: HostPlan, rendered: Release) -> dict[str, str]:

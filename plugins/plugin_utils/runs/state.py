@@ -14,7 +14,8 @@ from ...module_utils import atomic
 from ...module_utils.contract.access import AccessFacts
 from ...module_utils.contract.facts import Facts, InspectionRequest
 from ...module_utils.contract.fetching import CacheItem
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.jobs import JobResult
+from ...module_utils.contract.measuring import TuningPlan
 from ...module_utils.contract.state import ServerSurvey, Survey
 from ..planning.description import HostDescription
 from .documents import IDLE, Failure, Fleet, Loss, Order, Sighting, Upgrade, Work
@@ -103,7 +104,7 @@ class Run:
         self.fills: Shelf[list[CacheItem]] = Shelf(folder / "fills")
         self.upgrade: Slot[Upgrade] = Slot(folder / "upgrade.json")
         self.commit: Slot[str] = Slot(folder / "commit.json")
-        self.tunings: Shelf[Doc] = Shelf(folder / "tunings")
+        self.tunings: Shelf[TuningPlan] = Shelf(folder / "tunings")
 
         # How far each host has come.
         self.locked: Shelf[bool] = Shelf(folder / "locked")
@@ -113,7 +114,7 @@ class Run:
         self.failed_hooks: Shelf[str] = Shelf(folder / "failed_hooks")
         self.switched: Shelf[bool] = Shelf(folder / "switched")
         # Of the job that the run's mode names.
-        self.results: Shelf[Doc] = Shelf(folder / "results")
+        self.results: Shelf[JobResult] = Shelf(folder / "results")
 
         # For the report. A failure stops the run at once; a host that is `missed` only makes it fail at its end.
         self.failures: Shelf[Failure] = Shelf(folder / "failures")

@@ -1,16 +1,18 @@
 """Benchmarks this host's own servers."""
 
-from ...contract.legacy import Doc
+from ...contract.measuring import BenchRequest, BenchResult
 from ...contract.words import Say
 from ..serving import gate, server
 from ..serving.linux import LOCAL
 
 
-def job(request: Doc, say: Say) -> Doc:
+def job(request: BenchRequest, say: Say) -> BenchResult:
+    """Measure the named model, or each that generates text."""
     results = {}
     for name, each in server.last_good(LOCAL).items():
         if request["model"] in (None, name) and gate.generates(each):
-            shared = ["other requests were running, so its figures are too low"] if each.is_busy() else []
+            was_busy = each.is_busy()
             results[name] = gate.measure(each, request["settings"], say)
-            results[name]["notes"] += shared
-    return {"changed": False, "results": results}
+            if was_busy:
+                results[name]["notes"].append("other requests were running, so its figures are too low")
+    return BenchResult(changed=False, results=results)

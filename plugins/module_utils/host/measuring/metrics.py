@@ -3,14 +3,17 @@
 import calendar
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import cast
 from urllib.parse import parse_qs, urlsplit
 
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
+from ...contract.measuring import ExporterSettings
+from ...contract.services import METRICS_FOLDER
+from ...contract.state import Event
+from ...contract.status import Phase
 from ...contract.units import TIME_FORMAT
 from ...endpoint import counters
 from ...endpoint.client import Fault
@@ -21,14 +24,26 @@ from ..probing import gpus, memory
 from ..serving import server
 from ..serving.linux import LOCAL
 
-FOLDER = Path("/etc/sparkfleet-metrics")
-CONFIG = FOLDER / "exporter.json"
+CONFIG = Path(METRICS_FOLDER, "exporter.json")
 # A name without its prefix, its labels and its value. A value of None is left out.
-Sample = tuple[str, Doc, float | None]
-_FAILED, _PASSED = ("failed", "recovered"), ("deployed", "rolled back")
+Sample = tuple[str, Mapping[str, object], float | None]
+_OUTCOMES = {"failed": (Event.FAILED, Event.RECOVERED), "passed": (Event.DEPLOYED, Event.ROLLED_BACK)}
+# Our name for each of an engine's counters.
+_COUNTERS = {
+    "running": "requests_running",
+    "waiting": "requests_waiting",
+    "work": "progress",
+    "generated": "generated_tokens_total",
+    "prompted": "prompt_tokens_total",
+}
+
+
+def _settings() -> ExporterSettings:
+    return cast(ExporterSettings, system.load(CONFIG))
 
 
 def text(samples: Iterable[Sample]) -> str:
+    """Write samples in Prometheus's text format."""
     families: dict[str, list[str]] = {}
     for name, labels, value in samples:
         if value is not None:
@@ -42,7 +57,7 @@ def text(samples: Iterable[Sample]) -> str:
     return "".join(line for lines in families.values() for line in lines)
 
 
-def _machine(config: Doc) -> Iterator[Sample]:
+def _machine(config: ExporterSettings) -> Iterator[Sample]:
     found, kind = memory.meminfo(), {"unified": str(config["unified"]).lower()}
     yield "memory_total_bytes", kind, found["MemTotal"]
     yield "memory_available_bytes", kind, found["MemAvailable"]
@@ -54,7 +69,11 @@ def _machine(config: Doc) -> Iterator[Sample]:
 
 
 def _gpus() -> Iterator[Sample]:
-    cards = gpus.cards()[0] if gpus.pci_ids() else []
+    if not gpus.pci_ids():
+        return
+    cards = gpus.cards().cards
+    # Otherwise a driver that has failed would look like a host with no GPU.
+    yield "gpu_up", {}, bool(cards)
     loads = gpus.loads() if cards else {}
     for card in cards:
         labels, (percent, watts) = {"gpu": card["index"], "name": card["name"]}, loads.get(card["index"], (None, None))
@@ -78,19 +97,19 @@ def _releases() -> Iterator[Sample]:
     yield "quarantined_releases", {}, len(state["quarantine"])
     yield "switching", {}, bool(state["attempt"])
     yield "stopped", {}, bool(state["stopped"])
-    for outcome, events in (("failed", _FAILED), ("passed", _PASSED)):
+    for outcome, events in _OUTCOMES.items():
         last = max((each["at"] for each in history if each["event"] in events), default=None)
         yield "last_rollout_timestamp_seconds", {"outcome": outcome}, _seconds(last) or 0
     for name, each in server.last_good(LOCAL, state).items():
         labels, ledger, verified = {"model": name}, records.ledger(each.slug), state["verified"].get(name, {})
         release, phase = each.release, each.status().get("phase")
         yield "release_info", labels | {"release": release["id"], "engine": release["engine"]}, 1
-        yield "server_serving", labels, phase == "serving"
+        yield "server_serving", labels, phase == Phase.SERVING
         yield "server_restarts", labels, ledger["restarts"]
         yield (
             "server_budget_spent",
             labels,
-            phase == "halted" and ledger["strikes"] > each.policy["watchdog"]["restarts"],
+            phase == Phase.HALTED and ledger["strikes"] > each.policy["watchdog"]["restarts"],
         )
         yield "last_check_timestamp_seconds", labels, _seconds(verified.get("at"))
         yield "last_check_tokens_per_second", labels, verified.get("tok_s")
@@ -109,6 +128,7 @@ def _gateway() -> Iterator[Sample]:
 
 
 def of_engine(name: str, timeout: float) -> str:
+    """Write whether a model's engine answers, its counters under our names, and then its own metrics."""
     each = server.last_good(LOCAL).get(name)
     if not each or not each.owns_port():
         return text([("engine_up", {}, 0)])
@@ -118,16 +138,14 @@ def of_engine(name: str, timeout: float) -> str:
         own = each.endpoint(timeout).text("/metrics")
     except Fault:
         return text([("engine_up", {}, each.endpoint(timeout).answers())])
-    found = counters.read(own)
-    names = {"running": "requests_running", "waiting": "requests_waiting", "work": "progress"}
-    names |= {"generated": "generated_tokens_total", "prompted": "prompt_tokens_total"}
-    return text([("engine_up", {}, 1), *((f"engine_{names[key]}", {}, found[key]) for key in found)]) + own
+    ours: list[Sample] = [(f"engine_{_COUNTERS[key]}", {}, value) for key, value in counters.read(own).items()]
+    return text([("engine_up", {}, 1), *ours]) + own
 
 
 class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
-    def log_message(self, *_: Any) -> None:
+    def log_message(self, *_: object) -> None:
         pass
 
     def answer(self, query: dict[str, list[str]]) -> str:
@@ -135,7 +153,9 @@ class _Handler(BaseHTTPRequestHandler):
             # A frozen engine is asked twice, and the answer has to come before Prometheus gives up.
             given = float(self.headers.get("X-Prometheus-Scrape-Timeout-Seconds", 10))
             return of_engine(query["model"][0], min(max(given, 1), 30) / 3)
-        return "" if "ping" in query else text([*_machine(system.load(CONFIG)), *_gpus(), *_releases(), *_gateway()])
+        if "ping" in query:
+            return ""
+        return text([*_machine(_settings()), *_gpus(), *_releases(), *_gateway()])
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
@@ -151,4 +171,5 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def serve() -> None:
-    ThreadingHTTPServer(("127.0.0.1", system.load(CONFIG)["port"]), _Handler).serve_forever()
+    """Answer Prometheus until the service is stopped."""
+    ThreadingHTTPServer(("127.0.0.1", _settings()["port"]), _Handler).serve_forever()

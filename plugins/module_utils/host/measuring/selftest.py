@@ -1,11 +1,12 @@
-"""Tries on real hardware what the lab can only simulate. It restarts nothing, and reports no text of the host's."""
+"""Tries on real hardware what the lab can only simulate. It restarts nothing."""
 
+import contextlib
 import threading
-from collections.abc import Callable
 
 from ...contract.errors import HostError
-from ...contract.legacy import Doc
-from ...contract.memory import chosen_cards
+from ...contract.jobs import JobRequest
+from ...contract.measuring import SelftestResult, ServerSelftest
+from ...contract.memory import Card, chosen_cards
 from ...contract.words import Say
 from ...endpoint import checks
 from ...endpoint.client import Fault
@@ -15,46 +16,69 @@ from ..serving import server
 from ..serving.linux import LOCAL
 from ..serving.server import Server
 
+# Not every chat model takes these, so a failure is no news.
+_OPTIONAL = ("tools", "image")
 
-def _passes(action: Callable[[], object]) -> bool:
+
+def _clock_under_load(session: checks.Session, devices: list[str]) -> list[int | None]:
+    """Return the highest clock during one long reply, and the GPU's maximum. Neither is known if the reply fails."""
+    answered = threading.Event()
+
+    def work() -> None:
+        with contextlib.suppress(Fault):
+            session.send("Count from 1 to 500.", 512)
+            answered.set()
+
+    stream = threading.Thread(target=work)
+    stream.start()
+    samples: list[Card] = []
+    while True:
+        samples += chosen_cards(gpus.cards().cards, devices)[:1]
+        stream.join(0.3)
+        if not stream.is_alive():
+            break
+    if not (samples and answered.is_set()):
+        return [None, None]
+    return [max(each["mhz"] or 0 for each in samples) or None, samples[0]["max_mhz"]]
+
+
+def _of_server(each: Server, say: Say, warnings: list[str]) -> ServerSelftest:
+    release = each.release
+    session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), each.name, release["task"])
+    session.names = list(release["aliases"])
+    passed = {}
+    for name in (*checks.BY_DEFAULT[session.task], *(_OPTIONAL if session.task == "chat" else ())):
+        say(f"{each.name}: {name}")
+        try:
+            checks.CHECKS[name](session, {})
+            passed[name] = True
+        except (Fault, checks.Doubt) as error:
+            passed[name] = False
+            if name not in _OPTIONAL:
+                warnings.append(f"{each.name}: the check {name} did not pass: {error}")
+    clock = None
+    if release["devices"] and session.task != "embedding":
+        clock = _clock_under_load(session, release["devices"])
+    kv_gib = memory.logged_cache(each.log(each.status().get("since", 0), 5000))
+    return {"checks": passed, "clock": clock, "kv_gib": kv_gib, **session.figures}
+
+
+def _container_sees_gpu(say: Say, warnings: list[str]) -> bool | None:
+    if not gpus.pci_ids():
+        return None
     try:
-        action()
-    except (HostError, Fault, checks.Doubt):
+        warnings += images.prove_gpu({}, say).get("warnings", [])
+    except HostError as error:
+        warnings.append(str(error))
         return False
     return True
 
 
-def _under_load(session: checks.Session, devices: list[str]) -> list[int | None]:
-    """The highest clock during one long reply, and the GPU's maximum."""
-    stream = threading.Thread(target=_passes, args=(lambda: session.send("Count from 1 to 500.", 512),))
-    stream.start()
-    samples: list[Doc] = []
-    while not samples or stream.is_alive():
-        samples += chosen_cards(gpus.cards()[0], devices)[:1] or [{"mhz": None, "max_mhz": None}]
-        stream.join(0.3)
-    return [max(each["mhz"] or 0 for each in samples) or None, samples[0]["max_mhz"]]
-
-
-def _of_server(each: Server, say: Say) -> Doc:
-    release = each.release
-    session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), each.name, release["task"])
-    session.names, found = list(release["aliases"]), {}
-    for name in (*checks.BY_DEFAULT[session.task], *(("tools", "image") if session.task == "chat" else ())):
-        say(f"{each.name}: {name}")
-        found[name] = _passes(lambda: checks.CHECKS[name](session, {}))  # noqa: B023
-    clock = _under_load(session, release["devices"]) if release["devices"] and session.task != "embedding" else None
-    return {
-        "checks": found,
-        "clock": clock,
-        "kv_gib": memory.logged_cache(each.log(each.status().get("since", 0), 5000)),
-        **session.figures,
+def job(_: JobRequest, say: Say) -> SelftestResult:
+    """Try the GPU and each server. Causes go into the warnings, which the run shows and the stored report lacks."""
+    warnings: list[str] = []
+    sees_gpu = _container_sees_gpu(say, warnings)
+    servers = {
+        name: _of_server(each, say, warnings) for name, each in server.last_good(LOCAL).items() if not each.is_worker
     }
-
-
-def job(_: Doc, say: Say) -> Doc:
-    servers = {name: each for name, each in server.last_good(LOCAL).items() if not each.is_worker}
-    return {
-        "changed": False,
-        "container_sees_gpu": _passes(lambda: images.prove_gpu({}, say)) if gpus.pci_ids() else None,
-        "servers": {name: _of_server(each, say) for name, each in servers.items()},
-    }
+    return SelftestResult(changed=False, container_sees_gpu=sees_gpu, servers=servers, warnings=warnings)
