@@ -3,11 +3,6 @@
 import io
 import re
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 
 def printable(text: str) -> str:
     """Remove control characters, since logs and model output must not steer the terminal."""
@@ -16,6 +11,12 @@ def printable(text: str) -> str:
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
     """Lay out a table. It is never wrapped, so that URLs and ids can be copied and searched for."""
+    # Here, because most commands and tasks print no table.
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     grid = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))

@@ -4,20 +4,20 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
+from yaml import Node
 
 from ..findings import BadInput
 
 
-def _child(node: Any, key: str) -> tuple[Any, Any]:
+def _child(node: Node | None, key: str) -> tuple[Node | None, Node | None]:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     return next((pair for pair in pairs if pair[0].value == key), (None, None))
 
 
-def _host_lists(node: Any, depth: int = 0) -> Iterator[tuple[str, Any, Any]]:
-    """Each group that has the key hosts: its name, that key and its value."""
+def _host_lists(node: Node | None, depth: int = 0) -> Iterator[tuple[str, Node, Node | None]]:
+    """Yield each group that has the key hosts: its name, that key and its value."""
     for name, group in node.value if isinstance(node, yaml.MappingNode) and depth < 32 else []:
         key, hosts = _child(group, "hosts")
         if key:
@@ -35,8 +35,8 @@ def _members(text: str) -> set[tuple[str, str]] | None:
     }
 
 
-def _end(lines: list[str], key: Any) -> int:
-    """The line after a key's value, which is all that is indented further. Comments after it are not its own."""
+def _end(lines: list[str], key: Node) -> int:
+    """Find the line after a key's value, which is all that is indented further. Comments after it are not its own."""
     end = key.start_mark.line + 1
     for number in range(end, len(lines)):
         if (text := lines[number].lstrip()) and not text.startswith("#"):
@@ -84,7 +84,7 @@ def _ini_with(text: str, group: str, host: str, variables: dict[str, str]) -> st
 
 
 def with_host(text: str, group: str, host: str, variables: dict[str, str]) -> str | None:
-    """None if this text does not list that group's hosts in a way that can be added to."""
+    """Add a host to a group. The result is None if this text has no list of its hosts that can be added to."""
     return (_yaml_with if _is_yaml(text) else _ini_with)(text, group, host, variables)
 
 
@@ -96,9 +96,14 @@ def _is_yaml(text: str) -> bool:
 
 
 def without_host(text: str, host: str) -> str:
+    """Take a host out of every group in this text."""
+    if _is_yaml(text):
+        return _yaml_without(text, host)
+    return "\n".join(line for line in text.split("\n") if not re.match(rf"\s*{re.escape(host)}(:\d+)?(\s|$)", line))
+
+
+def _yaml_without(text: str, host: str) -> str:
     lines = text.split("\n")
-    if not _is_yaml(text):
-        return "\n".join(line for line in lines if not re.match(rf"\s*{re.escape(host)}(:\d+)?(\s|$)", line))
     keys = [key for _, _, hosts in _host_lists(yaml.compose(text, yaml.SafeLoader)) if (key := _child(hosts, host)[0])]
     gone = {number for key in keys for number in range(key.start_mark.line, _end(lines, key))}
     changed = "\n".join(line for number, line in enumerate(lines) if number not in gone)

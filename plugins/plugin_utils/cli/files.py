@@ -3,17 +3,21 @@
 import os
 from pathlib import Path
 
+from ...module_utils import atomic
 from ..findings import BadInput
 
 
-def replace(path: Path, text: str, encoding: str = "utf-8", newline: str | None = None) -> None:
-    """At once, through any link, and with the permissions that the file had."""
+def _mode(path: Path) -> int:
+    if path.exists():
+        return path.stat().st_mode & 0o777
+    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+    return 0o644 & ~mask
+
+
+def replace(path: Path, text: str, encoding: str = "utf-8", newline: str = "\n") -> None:
+    """Replace a file in one step, through any link, and with the permissions that it had."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         target = path.resolve()
-        partial = target.with_name(f".{target.name}.{os.getpid()}")
-        partial.touch(target.stat().st_mode & 0o777 if target.exists() else 0o644)
-        partial.write_text(text, encoding, newline=newline)
-        partial.replace(target)
+        atomic.replace(target, text.replace("\n", newline).encode(encoding), _mode(target))
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}.") from None

@@ -1,11 +1,13 @@
 """sparkfleet init."""
 
+import argparse
 import re
 import socket
 from pathlib import Path
 
 from .. import kit
 from ..findings import BadInput
+from .record import Argument, Command, OneOf
 
 FILES = {
     "inventory/hosts.yml": "hosts.yml",
@@ -17,7 +19,9 @@ FILES = {
 }
 
 
-def main(folder: Path, host: str, local: bool) -> int:
+def main(options: argparse.Namespace) -> int:
+    """Write a new fleet's files, unless the folder has one already."""
+    folder, host, local = options.folder, options.host, options.local
     if not (match := re.fullmatch(r"(?:([\w.-]+)@)?(\w[\w.-]*)", socket.gethostname() if local else host)):
         raise BadInput("--host must be a name or an IPv4 address, with USER@ before it if you wish.")
     if taken := [name for name in FILES if name != ".gitignore" and (folder / name).exists()]:
@@ -33,3 +37,19 @@ def main(folder: Path, host: str, local: bool) -> int:
     print("  sparkfleet plan -K             # what each host would run")
     print("  ansible-playbook site.yml -K   # deploy; -K asks for the sudo password")
     return 0
+
+
+COMMANDS = [
+    Command(
+        "init",
+        "write a fleet repository to edit",
+        [
+            Argument("folder", metavar="DIR", type=Path),
+            OneOf(
+                Argument("--host", metavar="[USER@]HOST", default="spark-01", help="the first host, as for ssh"),
+                Argument("--local", action="store_true", help="the first host is this machine"),
+            ),
+        ],
+        run=main,
+    ),
+]

@@ -7,16 +7,19 @@ import secrets
 import sys
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import yaml
 
 from ..findings import BadInput, Findings, nearest
-from ..planning.schema import NAME_PATTERN, NAME_RULE, Key, Settings, salvage
 from ..reading import read_text
 from ..tables import table
 from . import inventory
 from .files import replace
+from .record import INVENTORY, Argument, Command, positive
+
+if TYPE_CHECKING:
+    from ..planning.schema import Key
 
 BEGIN, END = "# Begin of what `sparkfleet key` writes.\n", "# End of what `sparkfleet key` writes.\n"
 VARIABLE = "sparkfleet_issued_keys"
@@ -42,6 +45,7 @@ class Store:
         }
 
     def save(self) -> None:
+        """Write the block, unless the file would then not be a mapping that has the variable once."""
         body = f"{VARIABLE}:\n{''.join(self.entries.values())}" if self.entries else f"{VARIABLE}: {{}}\n"
         gap = "\n" if self.before[-1:].strip("\n") else ""
         text = self.before + gap + BEGIN + body + END + self.after
@@ -55,6 +59,7 @@ class Store:
 
 
 def entry(name: str, encrypted: str, models: list[str], rate_limit: int | None) -> str:
+    """Write one key's lines of the block."""
     lines = [f"{json.dumps(name)}:", f"  models: {json.dumps(models)}"]
     lines += [f"  rate_limit: {rate_limit}"] if rate_limit else []
     return (
@@ -62,53 +67,96 @@ def entry(name: str, encrypted: str, models: list[str], rate_limit: int | None) 
     )
 
 
-def _known(variables: dict[str, dict[str, Any]], findings: Findings) -> dict[str, tuple[Key, str]]:
-    found: dict[str, tuple[Key, str]] = {}
-    for host, given in variables.items():
+def _read(options: argparse.Namespace) -> "tuple[inventory.Inventory, dict[str, tuple[Key, str]]]":
+    """Read the inventory, and each of its keys with the variable that sets it."""
+    findings = Findings()
+    read = inventory.read(options, findings)
+    from ..planning.schema import Settings, salvage
+
+    known: dict[str, tuple[Key, str]] = {}
+    for host, given in read.variables.items():
         own = {name: given[name] for name in ("gateway_keys", "issued_keys") if name in given}
         for variable, keys in salvage(Settings, own, "sparkfleet_", findings.about(host).error):
-            found |= {name: (key, f"sparkfleet_{variable}") for name, key in (keys if variable in own else {}).items()}
-    return found
+            if variable in own:
+                known |= {name: (key, f"sparkfleet_{variable}") for name, key in keys.items()}
+    findings.raise_errors()
+    return read, known
 
 
-def _add(options: argparse.Namespace, store: Store, vault_secrets: list[Any]) -> None:
+def _store(read: inventory.Inventory) -> Store:
+    if not (source := next((Path(each) for each in read.sources if "," not in each), None)):
+        raise BadInput("keys are stored beside the inventory, so name its file or folder with -i.")
+    return Store(source)
+
+
+def _say_changed(store: Store) -> None:
+    print(f"Changed {store.path}. Commit it. It takes effect with `sparkfleet publish` or site.yml.", file=sys.stderr)
+
+
+def add(options: argparse.Namespace) -> int:
+    """Make a key, store it encrypted, and print it."""
+    read, known = _read(options)
     from .. import ansible_private
+    from ..planning.schema import NAME_PATTERN, NAME_RULE
 
-    if not re.fullmatch(NAME_PATTERN, options.name, re.ASCII):
+    store, name = _store(read), options.name
+    if name in known or name in store.entries:
+        raise BadInput(f"there is a key called {name} already. Revoke it first, or choose another name.")
+    if not re.fullmatch(NAME_PATTERN, name, re.ASCII):
         raise BadInput(f"a key's name {NAME_RULE}")
     models = [word for each in options.models for word in each.split(",") if word]
     if not all(re.fullmatch(r"[\w.:/@+*?!\[\]-]+", word, re.ASCII) for word in models):
         raise BadInput("--models takes models' names, or patterns such as 'qwen*'.")
-    if not vault_secrets:
+    if not read.vault_secrets:
         raise BadInput(NO_PASSWORD)
     key = f"sk-{secrets.token_hex(24)}"
-    encrypted = ansible_private.encrypt(key, vault_secrets)
-    store.entries[options.name] = entry(options.name, encrypted, models, options.rate_limit)
+    store.entries[name] = entry(name, ansible_private.encrypt(key, read.vault_secrets), models, options.rate_limit)
     store.save()
     print(key)
-
-
-def main(options: argparse.Namespace) -> int:
-    findings = Findings()
-    read = inventory.read(options, findings)
-    known = _known(read.variables, findings)
-    findings.raise_errors()
-    if options.action == "list":
-        rows = [[name, ", ".join(key.models), str(key.rate_limit or ""), where] for name, (key, where) in known.items()]
-        print(table(["Key", "Models", "Requests a minute", "Set in"], rows) if rows else "There are no keys.")
-        return 0
-    if not (source := next((Path(each) for each in read.sources if "," not in each), None)):
-        raise BadInput("keys are stored beside the inventory, so name its file or folder with -i.")
-    store, name = Store(source), options.name
-    if options.action == "add":
-        if name in known or name in store.entries:
-            raise BadInput(f"there is a key called {name} already. Revoke it first, or choose another name.")
-        _add(options, store, read.vault_secrets)
-    elif store.entries.pop(name, None):
-        store.save()
-    elif name in known:
-        raise BadInput(f"the key {name} is written in {known[name][1]}. Remove it there, and run `sparkfleet publish`.")
-    else:
-        raise BadInput(f"there is no key called {name}. {nearest(name, known) if known else ''}".strip())
-    print(f"Changed {store.path}. Commit it. It takes effect with `sparkfleet publish` or site.yml.", file=sys.stderr)
+    _say_changed(store)
     return 0
+
+
+def revoke(options: argparse.Namespace) -> int:
+    """Take out a key that `add` stored."""
+    read, known = _read(options)
+    store, name = _store(read), options.name
+    if store.entries.pop(name, None):
+        store.save()
+        _say_changed(store)
+        return 0
+    if name in known:
+        raise BadInput(f"the key {name} is written in {known[name][1]}. Remove it there, and run `sparkfleet publish`.")
+    raise BadInput(f"there is no key called {name}. {nearest(name, known) if known else ''}".strip())
+
+
+def show(options: argparse.Namespace) -> int:
+    """List the keys, without their values."""
+    known = _read(options)[1]
+    rows = [[name, ", ".join(key.models), str(key.rate_limit or ""), where] for name, (key, where) in known.items()]
+    print(table(["Key", "Models", "Requests a minute", "Set in"], rows) if rows else "There are no keys.")
+    return 0
+
+
+_NAME = Argument("name", metavar="NAME")
+COMMANDS = [
+    Command(
+        "key",
+        "make, list and revoke clients' keys",
+        actions=[
+            Command(
+                "add",
+                "print a new key, and store it in Ansible Vault",
+                [
+                    _NAME,
+                    Argument("--models", nargs="+", default=["*"], metavar="PATTERN", help="by default all"),
+                    Argument("--rate-limit", type=positive, metavar="N", help="requests a minute"),
+                    *INVENTORY,
+                ],
+                run=add,
+            ),
+            Command("revoke", "take a key out of the inventory", [_NAME, *INVENTORY], run=revoke),
+            Command("list", "show the keys' names and limits", INVENTORY, run=show),
+        ],
+    ),
+]

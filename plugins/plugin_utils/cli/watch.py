@@ -1,27 +1,31 @@
 """sparkfleet status --watch."""
 
-import argparse
 import getpass
 import os
 import signal
+import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ...module_utils.contract.legacy import Doc
+from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import size
 from ..findings import BadInput
+from ..runs.status import HostStatus, Presence
 from ..tables import printable, table
 from . import playbooks
+from .playbooks import Flags
 
 HEADINGS = ["Host", "Model", "Release", "Health", "Requests", "Tok/s", "Restarts", "Memory free", "GPU", "Note"]
 
 
-def _activity(now: Doc | None, before: Doc | None, seconds: float) -> list[str]:
+def _activity(now: dict[str, float] | None, before: dict[str, float] | None, seconds: float) -> list[str]:
     if not now:
         return ["", ""]
     waiting = f" + {now['waiting']:g}" if now["waiting"] else ""
@@ -30,67 +34,88 @@ def _activity(now: Doc | None, before: Doc | None, seconds: float) -> list[str]:
     return [f"{now['running']:g}{waiting}", f"{made / seconds:.1f}" if made >= 0 else ""]
 
 
-def view(hosts: Doc, earlier: Doc, seconds: float) -> str:
+def _machine(host: HostStatus) -> list[str]:
+    cards = host.get("gpus", [])
+    free = [card["free"] for card in cards if card["free"]] or [host.get("memory_available_bytes", 0)]
+    return [
+        " ".join(size(each) for each in free if each),
+        " ".join(f"{card['celsius']} C {card['mhz']} MHz" for card in cards),
+    ]
+
+
+def _rows(name: str, host: HostStatus, earlier: HostStatus | None, seconds: float) -> list[list[str]]:
+    label = name if host["state"] == Presence.UP else f"{name} ({host['state']})"
+    machine, drift = _machine(host), "; ".join(host["drift"])
+    if not host["models"]:
+        return [[label, *[""] * 6, *machine, drift or host.get("why", "")]]
+    before = {model: each["activity"] for model, each in earlier["models"].items()} if earlier else {}
     rows = []
-    for name, host in hosts.items():
-        cards = host.get("gpus", [])
-        free = [card["free"] for card in cards if card["free"]] or [host.get("memory_available_bytes")]
-        machine = [
-            " ".join(size(each) for each in free if each),
-            " ".join(f"{card['celsius']} C {card['mhz']} MHz" for card in cards),
-        ]
-        label = name if host["state"] == "up" else f"{name} ({host['state']})"
-        for model, each in host["models"].items():
-            before = earlier.get(name, {}).get("models", {}).get(model, {}).get("activity")
-            health = each["health"] if each["health"] == "healthy" else each["health"].upper()
-            work = _activity(each["activity"], before, seconds)
-            note = each["drift"] or "; ".join(host["drift"])
-            rows.append([label, model, each["release"] or "", health, *work, str(each["restarts"]), *machine, note])
-        if not host["models"]:
-            rows.append([label, *[""] * 6, *machine, "; ".join(host["drift"]) or host.get("why", "")])
-    return table(HEADINGS, rows)
+    for model, each in host["models"].items():
+        health = each["health"] if each["health"] == Health.HEALTHY else each["health"].upper()
+        work = _activity(each["activity"], before.get(model), seconds)
+        note = each["drift"] or drift
+        rows.append([label, model, each["release"] or "", health, *work, str(each["restarts"]), *machine, note])
+    return rows
 
 
-def _asked_once(options: argparse.Namespace, folder: str) -> Doc:
-    """Each look is a new run of Ansible, which would ask again."""
-    changes: Doc = {"ask_become_pass": False, "ask_vault_pass": False}
-    wanted = {"become": (options.ask_become_pass, []), "vault": (options.ask_vault_pass, options.vault_password_file)}
-    for kind, (asks, files) in wanted.items():
-        if asks:
-            (path := Path(folder, kind)).write_text(getpass.getpass(f"{kind.capitalize()} password: "))
-            changes[f"{kind}_password_file"] = [*files, str(path)]
-    return changes
+def view(hosts: dict[str, HostStatus], earlier: dict[str, HostStatus], seconds: float) -> str:
+    """Lay out one look at the hosts. Rates come from the `earlier` look, so many seconds before."""
+    return table(
+        HEADINGS, [row for name, host in hosts.items() for row in _rows(name, host, earlier.get(name), seconds)]
+    )
 
 
-def main(options: argparse.Namespace) -> int:
-    console, earlier, looked = Console(), dict[str, Doc](), time.monotonic()
+def _asked_once(flags: Flags, folder: str) -> Flags:
+    """Ask for the passwords and put them into files, since each look is a new run of Ansible that would ask again."""
+
+    def stored(kind: str) -> str:
+        path = Path(folder, kind)
+        path.write_text(getpass.getpass(f"{kind.capitalize()} password: "))
+        return str(path)
+
+    if flags.ask_become_pass:
+        flags = replace(flags, ask_become_pass=False, become_password_file=stored("become"))
+    if flags.ask_vault_pass:
+        flags = replace(flags, ask_vault_pass=False, vault_password_file=[*flags.vault_password_file, stored("vault")])
+    return flags
+
+
+def _show(body: str, live: Live) -> None:
+    text = Text(printable(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.\n{body}"), no_wrap=True, overflow="ellipsis")
+    text.highlight_regex(r"\b(DOWN|UNRESPONSIVE|ABSENT|lost)\b", "bold red")
+    text.highlight_regex(r"\bhealthy\b", "green")
+    if live.console.is_terminal:
+        live.update(text, refresh=True)
+    else:
+        print(f"{text.plain}\n", flush=True)
+
+
+def _follow(playbook: str, flags: Flags, interval: int, live: Live) -> NoReturn:
+    earlier: dict[str, HostStatus] = {}
+    looked = time.monotonic()
+    while True:
+        # Ansible's errors would tear the live view.
+        found = playbooks.look(playbook, flags, errors=subprocess.DEVNULL)
+        why = found.get("errors") or "the inventory cannot be read. Run `sparkfleet plan`."
+        if "hosts" in found:
+            seconds, looked = time.monotonic() - looked, time.monotonic()
+            _show(view(found["hosts"], earlier, seconds), live)
+            earlier = found["hosts"]
+        elif earlier:
+            _show(why, live)
+        else:
+            raise BadInput(why.removeprefix("error: "))
+        time.sleep(interval)
+
+
+def main(playbook: str, flags: Flags, interval: int) -> NoReturn:
+    """Show the hosts again every so many seconds, until Ctrl-C."""
+    console = Console()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the passwords' files are removed
     # In memory where there is such a folder, and only ever for its owner.
     with tempfile.TemporaryDirectory(dir=os.environ.get("XDG_RUNTIME_DIR") or None) as folder:
-        changes = _asked_once(options, folder)
-        with Live(
-            Text("Looking at the hosts..."), console=console, auto_refresh=False, transient=not console.is_terminal
-        ) as live:
-            while True:
-                found = playbooks.look(options, "status", **changes)
-                if "hosts" not in found and not earlier:
-                    raise BadInput(
-                        found.get("errors", "").removeprefix("error: ")
-                        or "the inventory cannot be read. Run `sparkfleet plan`."
-                    )
-                seconds, looked = time.monotonic() - looked, time.monotonic()
-                body = view(found["hosts"], earlier, seconds) if "hosts" in found else found.get("errors", "")
-                earlier = found.get("hosts", earlier)
-                text = Text(
-                    printable(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.\n{body}"),
-                    no_wrap=True,
-                    overflow="ellipsis",
-                )
-                text.highlight_regex(r"\b(DOWN|UNRESPONSIVE|ABSENT|lost)\b", "bold red")
-                text.highlight_regex(r"\bhealthy\b", "green")
-                if console.is_terminal:
-                    live.update(text, refresh=True)
-                else:
-                    print(f"{text.plain}\n", flush=True)
-                time.sleep(options.watch)
+        flags = _asked_once(flags, folder)
+        waiting = Text("Looking at the hosts...")
+        with Live(waiting, console=console, auto_refresh=False, transient=not console.is_terminal) as live:
+            _follow(playbook, flags, interval, live)
