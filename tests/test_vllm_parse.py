@@ -108,6 +108,11 @@ def test_wrong_arguments_are_refused(parse, layout, flags, cause):
     assert cause in last_line
 
 
+def test_a_missing_optional_library_stays_out_of_the_output(parse):
+    noisy = "import logging; logging.warning('No module named torchcodec')" + PARSER + NAMES
+    assert parse({"entrypoints/common/cli_args": noisy}) == (0, "")
+
+
 def test_reasoning_parsers_are_found_in_the_older_table(parse):
     modules = LAYOUTS["openai"] | {"reasoning": "class ReasoningParserManager:\n    reasoning_parsers = {'qwen3': 1}"}
     assert parse(modules, "--reasoning-parser qwen3")[0] == 0

@@ -5,25 +5,13 @@ import shlex
 import openai
 import pytest
 from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import counters
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.engines import ENGINES
 
-from lab import dashboard, recipes, weights
+from lab import dashboard, engine, engines, recipes, weights
 from lab.clients import ask, client
+from lab.common import REGISTRY, SOURCE
 from lab.user import UNIT
 
-# One process for all, since importing vLLM takes most of the time.
-PARSE_EACH = """
-import json, sys
-script, commands, refused = *json.load(sys.stdin), []
-for name, argv in commands.items():
-    sys.argv = ["-c", *argv[2:]]
-    try:
-        exec(script, {})
-    except BaseException as error:
-        print(name, repr(error), file=sys.stderr)
-        refused.append(name)
-print(json.dumps(refused))
-"""
+NEWER = "lab/vllm:newer"
 
 
 def test_real_vllm_answers_offline_from_the_pinned_weights(node):
@@ -63,10 +51,13 @@ def test_none_of_its_routes_answers_another_host_without_a_key(lab, node):
 
 def test_its_parser_accepts_every_recipe(node):
     commands = recipes.commands("vllm") | {"a wrong one": ["vllm", "serve", "m", "--moe-backend", "none-such"]}
-    node.write("/tmp/commands", json.dumps([ENGINES["vllm"].rehearsal([])[2], commands]))
+    commands["a misspelt one"] = ["vllm", "serve", "m", "--reasoning-parser", "qwen"]
+    node.write("/tmp/commands", json.dumps([recipes.vllm_parse(), commands]))
     run = f"docker run --rm -i --network none --entrypoint python3 {node.container()['Image']}"
-    result = node.infra.run(f"{run} -c {shlex.quote(PARSE_EACH)} < /tmp/commands")
-    assert json.loads(result.stdout.splitlines()[-1]) == ["a wrong one"], result.stderr[-3000:]
+    result = node.infra.run(f"{run} -c {shlex.quote((SOURCE / 'parse_each.py').read_text())} < /tmp/commands")
+    assert result.rc == 0, result.stderr[-3000:]
+    failed = {name: status for name, (status, _) in json.loads(result.stdout.splitlines()[-1]).items() if status}
+    assert failed == {"a wrong one": 2, "a misspelt one": 1}, result.stdout[-3000:]
 
 
 def test_the_metrics_that_the_dashboard_and_the_watchdog_use_exist(node):
@@ -82,6 +73,26 @@ def test_a_removed_flag_never_stops_the_old_server(lab):
     lab.override(args={"disable-log-requests": True})
     assert "vLLM has removed the flag --disable-log-requests" in lab.site(ok=False)
     assert lab.containers() == before
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        # The running vLLM has this flag, and sparkfleet's own list of removed ones does not.
+        ({"disable-cascade-attn": True}, "unrecognized arguments: --disable-cascade-attn"),
+        ({"reasoning-parser": "qwen"}, "invalid reasoning parser: qwen"),
+    ],
+    ids=["a removed flag", "a misspelt reasoning parser"],
+)
+def test_a_newer_parser_refuses_while_the_old_server_serves(lab, node, args, cause):
+    engines.publish_newer_parser(engine.start(), NEWER)
+    before = lab.containers(), node.process_of(UNIT)
+    lab.override(image=f"{REGISTRY}/{NEWER}", args=args)
+    text = " ".join(lab.site(ok=False).split())
+    assert "the new image refused the arguments" in text
+    assert cause in text
+    assert (lab.containers(), node.process_of(UNIT)) == before
+    assert "Paris" in node.answer()
 
 
 @pytest.mark.full
