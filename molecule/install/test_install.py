@@ -1,5 +1,6 @@
 """The kit, installed as a user installs it, deploys from a folder outside the checkout."""
 
+import re
 import shutil
 import sys
 
@@ -50,3 +51,37 @@ def test_an_installed_kit_deploys(lab, node, source, tmp_path, kind, playbook):
     assert kind in node.container()["Args"]
     assert "Paris" in node.answer()
     assert (folder / "sparkfleet.lock").exists()
+
+
+@pytest.fixture(scope="module")
+def uv(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uv")
+    execute(PROGRAMS / "pip", "install", "--target", folder, "uv")
+    # Without its settings, so that only the bounds count that pip reads too.
+    return [folder / "bin/uv", "--no-config", "--native-tls"]
+
+
+@pytest.fixture(scope="module", params=["highest", "lowest-direct"])
+def quietly(request, source, uv, tmp_path_factory):
+    """Run a program of a fresh install at one end of its bounds, and fail if it prints a warning."""
+    venv = tmp_path_factory.mktemp(request.param) / "venv"
+    execute(*uv, "venv", "--python", sys.executable, venv)
+    execute(*uv, "pip", "install", "--python", venv / "bin/python", "--resolution", request.param, source)
+
+    def run(program, *words, cwd):
+        # Or a copy of the collection in ~/.ansible would be run in place of the installed one.
+        text = execute(venv / "bin" / program, *words, cwd=cwd, ANSIBLE_HOME=str(venv / "home")).text
+        assert not re.search(r"\w*Warning:|\[(DEPRECATION )?WARNING\]|Traceback", text), text
+        return text
+
+    return run
+
+
+def test_commands_are_quiet_at_each_end_of_the_bounds(quietly, tmp_path):
+    folder, pasted = tmp_path / "fleet", tmp_path / "pasted"
+    pasted.write_text("vllm serve org/model --max-model-len 4096\n")
+    quietly("sparkfleet", "init", folder, cwd=tmp_path)
+    assert "nvidia/Qwen3.6-35B-A3B-NVFP4" in quietly("sparkfleet", "plan", "--offline", cwd=folder)
+    assert "all-minilm-l6-v2" in quietly("sparkfleet", "recipes", cwd=folder)
+    assert "org/model" in quietly("sparkfleet", "import", pasted, cwd=folder)
+    assert "site.yml" in quietly("ansible-playbook", "--syntax-check", "site.yml", cwd=folder)
