@@ -9,7 +9,8 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 
 from . import bench_gateway, bench_load, fleet
 from .common import STATE, LabError
@@ -20,7 +21,7 @@ FLOOR = "[{hosts: all, gather_facts: false, tasks: [{ansible.builtin.stat: {path
 STOPWATCH = "python3 /opt/lab/stopwatch.py"
 
 
-def _timed(*argv: Any) -> float:
+def _timed(*argv: object) -> float:
     began = time.monotonic()
     execute(*argv)
     return time.monotonic() - began
@@ -83,7 +84,7 @@ def sixteen_hosts() -> None:
     lab.site()
     unchanged = _against_floor(lab, "No change on 16 hosts", 2)
 
-    def deploy_last(hosts: dict[str, Any]) -> float:
+    def deploy_last(hosts: FreeForm) -> float:
         lab.cli("uninstall", "--yes", "--limit", "lab-16")
         lab.group["hosts"] = hosts
         lab.set()

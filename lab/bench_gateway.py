@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
 
@@ -28,14 +27,16 @@ KEY = ENGINE_KEY
 
 
 @contextmanager
-def _server(port: int, *argv: Any, **env: str) -> Iterator[None]:
+def _server(port: int, *argv: object, **env: str) -> Iterator[None]:
     def listens() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
-        [*map(str, argv), "--host", "127.0.0.1", "--port", str(port)], env=os.environ | env, **quiet
+        [*map(str, argv), "--host", "127.0.0.1", "--port", str(port)],
+        env=os.environ | env,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
     ) as process:
         try:
             wait_for(str(argv[0]), listens, 180)
@@ -79,7 +80,7 @@ def _litellm(engine_port: int) -> Iterator[int]:
             yield port
 
 
-def _send(connection: http.client.HTTPConnection, size: int, question: str, **more: Any) -> http.client.HTTPResponse:
+def _send(connection: http.client.HTTPConnection, size: int, question: str, **more: object) -> http.client.HTTPResponse:
     body = {"messages": [{"role": "user", "content": question.ljust(size, ".")}], **more, "model": "smol"}
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
     connection.request("POST", "/v1/chat/completions", json.dumps(body).encode(), headers)

@@ -5,7 +5,8 @@ import shlex
 import subprocess
 import sys
 from statistics import fmean, stdev
-from typing import Any
+
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 
 from . import fleet, weights
 from .common import SOURCE, LabError, wait_for
@@ -38,12 +39,12 @@ def known_timing() -> None:
         )
 
 
-def _ours(lab: Lab, streams: int) -> Any:
+def _ours(lab: Lab, streams: int) -> FreeForm:
     sizes = ["--prompt-tokens", str(PROMPT), "--output-tokens", str(REPLY), "--requests", str(4 * streams)]
     return json.loads(lab.cli("bench", "--concurrency", str(streams), *sizes, "--json"))
 
 
-def _theirs(node: Host, streams: int, prompt_tokens: int, seed: int) -> Any:
+def _theirs(node: Host, streams: int, prompt_tokens: int, seed: int) -> FreeForm:
     words = f"""vllm bench serve --backend openai-chat --base-url http://127.0.0.1:8000 --endpoint /v1/chat/completions
         --model smol --tokenizer {weights.SMOL} --dataset-name random --random-input-len {prompt_tokens} --seed {seed}
         --random-output-len {REPLY} --ignore-eos --num-prompts {4 * streams} --max-concurrency {streams} --temperature 0

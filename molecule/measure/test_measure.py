@@ -33,6 +33,7 @@ def footprint(node):
     return {key: state[key] for key in state if key != "verified"}, records, node.container()["Args"]
 
 
+@pytest.mark.usefixtures("deployed")
 def test_a_hosts_report_says_what_was_measured(lab, node, tmp_path):
     report = json.loads(lab.cli("bench", *SMALL, "--cached", "--quality", "--json", "--output", tmp_path))
     (result,) = report["results"]
@@ -74,6 +75,7 @@ def test_tune_finds_a_poor_setting_and_leaves_the_host_as_it_was(lab, node):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_so_it_does_when_it_is_interrupted(lab, node, how):
     lab.override(args=POOR, checks={"speed": "off"})
+    lab.site()
     before, run = footprint(node), start("tune", "lab-01", "smol", *SMALL)
     wait_for("a trial", lambda: node.succeeds("test -e /run/sparkfleet/servers/smol/trial"), 180)
     os.killpg(run.pid, how)
@@ -88,6 +90,7 @@ def test_so_it_does_when_it_is_interrupted(lab, node, how):
     assert lab.status()["exit"] == 0
 
 
+@pytest.mark.usefixtures("deployed")
 def test_selftest_writes_a_report_with_nothing_private(lab, node, tmp_path):
     text = lab.cli("selftest", "--output", tmp_path / "report.json")
     report = (tmp_path / "report.json").read_text()
@@ -97,6 +100,7 @@ def test_selftest_writes_a_report_with_nothing_private(lab, node, tmp_path):
     assert [each for each in private if each in report] == []
 
 
+@pytest.mark.usefixtures("deployed")
 def test_the_live_view_shows_a_server_going_down(lab, node):
     run = start("status", "--watch", "1")
     try:
