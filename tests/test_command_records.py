@@ -20,7 +20,7 @@ class Loader(yaml.SafeLoader):
     pass
 
 
-Loader.add_constructor("!unsafe", Loader.construct_scalar)
+Loader.add_constructor("!unsafe", lambda loader, node: loader.construct_mapping(node, deep=True))
 
 
 def arguments(parser):
@@ -108,9 +108,14 @@ def test_the_controller_deploys_with_its_own_login(ansible, tmp_path, monkeypatc
     assert "ansible_ssh_private_key_file" in json.loads(words[3])
 
 
-@given(st.text(min_size=1))
-def test_a_question_stays_text(text):
-    assert yaml.load(playbooks._variables_file({"q": text, "n": 1}), Loader) == {"q": text, "n": 1}
+@given(st.text() | st.sampled_from(["no", "42", "1.5", "null", "2026-01-01", "{{ 1 + 1 }}"]))
+def test_a_question_stays_text_for_ansible(text):
+    from ansible.parsing.dataloader import DataLoader
+    from ansible.template import is_trusted_as_template, trust_as_template
+
+    found = DataLoader().load(trust_as_template(playbooks._variables_file({"q": text, "n": 1})))
+    assert found == {"q": text, "n": 1}
+    assert not is_trusted_as_template(found["q"])
 
 
 def test_plan_says_so_if_it_could_not_look_at_the_hosts(ansible, tmp_path, capsys, monkeypatch):

@@ -71,14 +71,11 @@ class Ended(NamedTuple):
 
 
 def _variables_file(variables: FreeForm) -> str:
-    """Write variables as YAML. Text is marked unsafe, so that a question with {{ in it stays text."""
-    lines = []
-    for name, value in variables.items():
-        if isinstance(value, str):
-            lines.append(f"{name}: !unsafe " + yaml.safe_dump(value, default_style='"', width=1e9).strip())
-        else:
-            lines.append(f"{name}: {json.dumps(value)}")
-    return "\n".join(lines) or "{}"
+    """Write variables as YAML that is marked unsafe, so that a question with {{ in it stays text.
+
+    The mark is on the mapping. On a scalar it makes Ansible ignore the quotes, and read "no" or "42" as no text.
+    """
+    return "!unsafe " + yaml.safe_dump(variables, default_flow_style=True, width=1e9)
 
 
 def _exit_status(ansibles: int, told: Outcome) -> int:
