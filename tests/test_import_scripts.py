@@ -106,6 +106,7 @@ def test_relative_paths_start_from_the_working_folder():
 def test_what_an_entry_needs_beyond_its_command_is_said():
     assert one("vllm serve intfloat/multilingual-e5-large")[0]["task"] == "embedding"
     assert "task" not in one("vllm serve BAAI/bge-reranker-v2-m3")[0]
+    assert "task" not in one("vllm serve embed-lab/Embedded-Chat-8B")[0]
     assert "Push it to a registry" in one("docker build -t me/x .\ndocker run me/x vllm serve org/m")[1]
     assert "INCOMPLETE: the container also runs /p.sh" in one("docker run a/b sh -c 'sh /p.sh; vllm serve org/m'")[1]
 

@@ -31,7 +31,7 @@ _LINK_VARIABLES = re.compile(
     r"\w+_(SOCKET_IFNAME|IF_NAME)|NCCL_IB_(HCA|DISABLE)|UCX_NET_DEVICES|OMPI_MCA_btl_tcp_if_include"
 )
 _SNAPSHOT = re.compile(r"/models--([\w.-]{1,96}?)--([\w.-]{1,96})/snapshots/([0-9a-f]{40})/?(.*)")
-_EMBEDDING_MODEL = re.compile(r"(?i)embed|minilm|mpnet|sentence-transformers/|(^|[/_-])(bge|gte|e5)([-_:]|$)")
+_EMBEDDING_MODEL = re.compile(r"(?i)embed(?!ded)|minilm|mpnet|(^|[_-])(bge|gte|e5)([-_:]|$)")
 _MAX_MODEL_LENGTH = 4096
 
 
@@ -199,8 +199,11 @@ class Converter:
             return "embedding"
         if args.get("embedding") or args.get("embeddings"):
             return "embedding"
-        name = posixpath.basename(model) if model.startswith("/") else model
-        if not _EMBEDDING_MODEL.search(name) or "rerank" in name.lower():
+        name = posixpath.basename(model)
+        if (
+            not (_EMBEDDING_MODEL.search(name) or model.startswith("sentence-transformers/"))
+            or "rerank" in name.lower()
+        ):
             return ""
         self.notes.append(
             "by its name this is an embedding model, so it has task: embedding. If it chats, remove that."
