@@ -48,7 +48,7 @@ SHAPES = {
 def text_of(name: str, size: int) -> str:
     first, unit, last = SHAPES[name]
     is_numbered = "#" in unit and not unit.startswith("#")
-    count = (size - 200) // (len(unit) + 5 * is_numbered)
+    count = (size - len(first) - len(last)) // (len(unit) + 5 * is_numbered)
     return first + "".join(unit.replace("#", f"{at:06}") if is_numbered else unit for at in range(count)) + last
 
 
