@@ -55,10 +55,10 @@ def test_llamacpps_parser_accepts_every_recipe_and_ollama_knows_its_variables(la
 
 
 def test_a_cpu_build_of_llamacpp_is_refused_on_a_gpu_while_the_old_release_serves(lab, node):
-    lab.override(**TOLERANT)
+    """The fake engine lists a CUDA device, and so passes the same probe."""
+    lab.set(models={"smol": {"engine": "llamacpp", "image": image("fake"), "model": weights.FILLER}})
     lab.site()
     before = lab.containers()
-    lab.unset("overrides")
     lab.set(models={"smol": {"engine": "llamacpp", "image": image("llamacpp"), "model": weights.SMOL_GGUF}})
     text = " ".join(lab.site(ok=False).split())
     assert "finds no GPU, and would run on the CPU" in text
