@@ -1,6 +1,7 @@
 """What a host does by itself between rollouts: the restart budget, the watchdog, and ranks that follow each other."""
 
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import Failure
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base.records import Records
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import guard, server
 
@@ -64,7 +65,7 @@ def test_a_start_that_freezes_the_host_counts_against_the_budget(fleet):
 
 def test_a_start_that_the_guard_ended_is_not_repeated(fleet):
     crash(fleet, 1, seconds_apart=3.6)
-    server.last_good(fleet.host.observer)["a"].kill(guard.reason(3 << 30, 4 << 30))
+    server.last_good(fleet.host.observer)["a"].kill(Failure.GUARDED, guard.reason(3 << 30, 4 << 30))
     fleet.world.run(60)
     assert (fleet.running(), len(fleet.host.launches)) == ({}, 2)
     assert "sparkfleet_memory_floor_gib" in ledger(fleet.host)["incident"]["why"]
@@ -95,6 +96,7 @@ def test_an_idle_engine_that_cannot_answer_is_found_out(fleet):
 
 
 def test_a_saturated_engine_is_left_alone_and_an_idle_one_seldom_asked(fleet):
+    fleet.host.take_care(probation_hours=0)
     engine = fleet.host.engine_of("a")
     engine.busy_until, asked = fleet.world.now + 600, engine.tokens
     fleet.world.run(600 + 1300)
@@ -109,14 +111,14 @@ def test_a_changed_watchdog_applies_without_a_restart(fleet):
     assert fleet.host.launches == ["a1-none"]
 
 
-def test_the_watchdog_outlives_a_damaged_release_record(fleet):
+def test_the_watchdog_outlives_a_lost_release_record(fleet):
     (path,) = [each for each in fleet.host.files if "/releases/" in each]
-    good, fleet.host.files[path] = fleet.host.files[path], "{"
+    good = fleet.host.files.pop(path)
     fleet.world.run(40)
     fleet.host.files[path], fleet.host.engine_of("a").is_frozen = good, True
     fleet.world.run(250)
     assert len(fleet.host.launches) == 2
-    assert "is damaged" in fleet.host.journal[0]
+    assert "is missing or damaged" in fleet.host.journal[0]
 
 
 @pytest.mark.parametrize("victim", [0, 1])

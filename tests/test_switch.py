@@ -125,7 +125,9 @@ def test_verifying_again_under_load_does_not_lower_the_speed_to_keep(again):
 
 
 def test_a_commit_that_cannot_be_written_is_undone(fleet):
-    fleet.plant(Mishap.ERROR, step_number(lambda each: each.switch(release("a", 2)), "write state.json", -1))
+    fleet.plant(
+        Mishap.ERROR, step_number(lambda each: each.switch(release("a", 2)), "write state.json", -2)
+    )  # then its spare
     result = fleet.switch(release("a", 2))
     assert ("No space left" in result["error"], result["restored"]) == (True, ["a"])
     fleet.assert_sound()
@@ -133,10 +135,10 @@ def test_a_commit_that_cannot_be_written_is_undone(fleet):
 
 
 def test_a_failure_after_the_commit_is_a_warning(fleet):
-    fleet.plant(Mishap.ERROR, step_number(lambda each: each.switch(release("a", 2)), "write history"))
+    fleet.plant(Mishap.ERROR, step_number(lambda each: each.switch(release("a", 2)), "remove trial"))
     result = fleet.switch(release("a", 2))
     assert "error" not in result
-    assert "the history could not be written" in result["warnings"][0]
+    assert "the release is kept, but" in result["warnings"][0]
 
 
 @pytest.mark.parametrize(("seconds", "cut"), [(20, 0), (1000, 1)])

@@ -13,11 +13,11 @@ from hypothesis.stateful import (
 )
 
 from tests.simulation.engines import BAD, GREEDY
-from tests.simulation.fleet import Fleet, Mishap, release
+from tests.simulation.fleet import BRIEF_MISHAPS, Fleet, release
 
 RELEASES = st.tuples(st.integers(1, 3), st.sampled_from(["none"] * 9 + [*BAD, *GREEDY]))
 SETS = st.dictionaries(st.sampled_from("abc"), RELEASES, max_size=3)
-MISHAPS = st.none() | st.tuples(st.sampled_from(Mishap), st.integers(0, 70))
+MISHAPS = st.none() | st.tuples(st.sampled_from(BRIEF_MISHAPS), st.integers(0, 70))
 # The budget has tests of its own.
 TIRELESS = {"restarts": 1000}
 

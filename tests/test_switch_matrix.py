@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.fleet import Fleet, Mishap, release, shared
+from tests.simulation.fleet import BRIEF_MISHAPS, Fleet, Mishap, release, shared
 
 pytestmark = pytest.mark.usefixtures("simulated_paths")
 
@@ -77,7 +77,7 @@ def check_aftermath(fleet, story, mishap, results):
     assert last_good(fleet) in ([ids(old), ids(new)] if is_good else [ids(old)])
 
 
-@pytest.mark.parametrize("mishap", Mishap, ids=lambda each: each.value)
+@pytest.mark.parametrize("mishap", BRIEF_MISHAPS, ids=lambda each: each.value)
 @pytest.mark.parametrize("story", STORIES)
 def test_whichever_step_is_struck_the_hosts_serve_the_old_set_or_the_new(story, mishap):
     old, new, _ = STORIES[story]

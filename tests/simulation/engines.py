@@ -10,6 +10,8 @@ TOKENS_A_SECOND = 100
 BAD = ("no-start", "never-ready", "garbage", "dies", "freezes-host")
 # Releases that take the memory of the host's other engines, which then end or only fail their requests.
 GREEDY = ("kills-neighbours", "wedges-neighbours")
+# Releases that pass their checks, and turn bad some time after each start.
+LATE, LATE_SECONDS = ("crashes-late", "fails-late", "babbles-late", "hangs-late"), 35
 
 
 class Engine:
@@ -24,6 +26,7 @@ class Engine:
         self.tokens = 0
         # What a test may do to it later: make it fail or ignore requests, or give it clients.
         self.is_wedged = self.is_frozen = False
+        self.babbles = self.fault == "garbage"
         self.busy_until = 0
         self.slowdown = 10 if self.fault == "slow" else 1
         self.world.after(LOAD_SECONDS, self.finish_loading)
@@ -39,12 +42,21 @@ class Engine:
             self.host.cut_power()
         elif self.fault == "short-lived":
             self.world.after(5, lambda: self.exit(0))
+        elif self.fault in LATE:
+            self.world.after(LATE_SECONDS, self.turn_bad)
         elif self.fault == "kills-neighbours":
             for each in others:
                 each.exit(137)
         elif self.fault == "wedges-neighbours":
             for each in others:
                 each.is_wedged = True
+
+    def turn_bad(self):
+        if self.fault == "crashes-late":
+            self.exit(0)
+        self.is_wedged = self.fault == "fails-late"
+        self.is_frozen = self.fault == "hangs-late"
+        self.babbles = self.fault == "babbles-late"
 
     def exit(self, status):
         if self.exit_status is None:
@@ -79,7 +91,7 @@ class Engine:
             raise Fault("it gave 500: out of memory", 500)
         self.tokens += 1
         text = '{"capital": "Paris"}' if "response_format" in body else "Paris"
-        if self.fault == "garbage":
+        if self.babbles:
             text = "!" * 50
         usage = {"completion_tokens": TOKENS_A_SECOND // self.slowdown + 1}
         return Reply(model=self.name, content=text, finish="stop", usage=usage, arrivals=[0.1, 1.1])

@@ -22,6 +22,11 @@ class Mishap(enum.Enum):
     ERROR = "the step fails"
     KILL = "the process is killed"
     POWER_CUT = "the host loses power"
+    FULL_DISK = "the disk fills, and stays full"
+
+
+# Those that are over at once.
+BRIEF_MISHAPS = [Mishap.ERROR, Mishap.KILL, Mishap.POWER_CUT]
 
 
 def release(name, version, fault="none", **policy):
@@ -41,6 +46,8 @@ def release(name, version, fault="none", **policy):
         "key_variable": "KEY",
         "port": 8000 + ord(name) - ord("a"),
         "devices": [],
+        "data_dir": "/data",
+        "image": {"digest": f"sha256:{version}"},
         "policy": {key: {**usual, **policy.get(key, {})} for key, usual in POLICY.items()},
     }
 
@@ -57,6 +64,7 @@ class Fleet:
         self.hosts = [Host(self, name) for name in ("one", "two")[:size]]
         self.host = self.hosts[0]
         self.steps, self.planted, self.runs = [], {}, 0
+        self.messages, self.is_webhook_down = [], False
 
     def at(self, address):
         return next(host for host in self.hosts if host.name == address)
@@ -73,6 +81,8 @@ class Fleet:
             process.die()
         if mishap is Mishap.POWER_CUT:
             process.host.cut_power()
+        if mishap is Mishap.FULL_DISK:
+            process.host.is_full = True
 
     def admitted(self, host):
         lines = host.files.get(str(door.ADMITTED), "").splitlines()
@@ -117,6 +127,8 @@ class Fleet:
         if not host.is_on or any(each.name in ("job", "recover") for each in host.processes):
             return "it is still at work"
         state = self.state(host)
+        if state["attempt"] or (host.has_caretaker and (state["unrestored"] or "switch" in host.locks)):
+            return "its caretaker is at work"
         wanted = {} if state["stopped"] else state["last_good"]
         if self.running(host) != wanted:
             return f"it runs {self.running(host)}, and should run {wanted}"

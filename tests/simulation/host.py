@@ -2,11 +2,19 @@
 
 import errno
 import itertools
+import json
 from contextlib import contextmanager
 
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.caretaking import SETTINGS
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base.platform import Stopped
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import door, members, supervisors, upkeep
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import (
+    caretaker,
+    door,
+    members,
+    supervisors,
+    upkeep,
+)
 from greenlet import getcurrent
 
 from .engines import Connection, Engine
@@ -81,6 +89,8 @@ class Process:
 
     def write(self, path, text, mode=0o600, group=-1):
         self.step(f"write {path.name}", OSError(errno.ENOSPC, "No space left on device"))
+        if self.host.is_full and not str(path).startswith("/run/"):
+            raise OSError(errno.ENOSPC, "No space left on device")
         self.host.files[str(path)] = text
         if path == door.ADMITTED:
             self.host.fleet.see_admitted(self.host)
@@ -97,6 +107,9 @@ class Process:
     def names(self, folder):
         prefix = f"{folder}/"
         return sorted({path[len(prefix) :].split("/")[0] for path in self.host.files if path.startswith(prefix)})
+
+    def free_bytes(self, folder):
+        return 0 if self.host.is_full else 1 << 40
 
     @contextmanager
     def exclusive(self, name):
@@ -132,6 +145,9 @@ class Process:
     def set_at_boot(self, units, enabled):
         self.step("enable" if enabled else "disable", HostError("systemctl enable failed"))
         self.host.enabled = self.host.enabled | units if enabled else self.host.enabled - units
+
+    def docker_life(self):
+        return f"{self.host.boots} {self.host.docker_restarts}"
 
     def journal(self, unit, since, lines):
         return f"the log of {unit}"
@@ -182,6 +198,8 @@ class Process:
 
     def launch(self, release, env, scratch):
         self.step("launch", OSError(errno.ENOENT, "docker"))
+        if self.host.is_full and not self.host.docker_has_own_disk:
+            raise OSError(errno.ENOSPC, "No space left on device")
         host, container = self.host, f"container{next(_numbers)}"
         assert all(each.is_loaded for each in host.engines.values()), "two engines load at the same time"
         engine = host.engines[container] = Engine(host, release, container)
@@ -217,6 +235,12 @@ class Process:
         finally:
             self.is_stoppable = False
 
+    def post(self, url, document, proxy):
+        if self.host.fleet.is_webhook_down:
+            return "503"
+        self.host.fleet.messages.append(document)
+        return ""
+
     def log(self, text):
         self.host.journal.append(text)
 
@@ -243,11 +267,25 @@ class Host:
         self.files, self.enabled = {}, set()
         self.processes, self.units, self.engines, self.locks = [], {}, {}, {}
         self.is_on, self.is_linked, self.lacks_memory, self.boots = True, True, False, 0
+        self.is_full, self.docker_has_own_disk, self.docker_restarts = False, False, 0
         # A test may do something to each new engine.
         self.on_launch = None
         # For tests to look at.
         self.launches, self.journal, self.cut_requests = [], [], 0
         self.observer = Process(self, "observer")
+        self.has_caretaker = False
+
+    def take_care(self, **settings):
+        """Run the caretaker, now and after each boot."""
+        self.files[str(SETTINGS)] = json.dumps({"format": 1, "host": self.name, "webhook": "http://hook", **settings})
+        if not self.has_caretaker:
+            self.has_caretaker = True
+            self.run_until_done("caretaker", caretaker.main, lambda _: None)
+
+    def restart_docker(self):
+        self.docker_restarts += 1
+        for engine in list(self.engines.values()):
+            engine.exit(143)
 
     def engine_of(self, name):
         return next((each for each in self.engines.values() if each.name == name), None)
@@ -314,6 +352,8 @@ class Host:
         for unit in sorted(self.enabled):
             self.start_unit(unit)
         self.recover()
+        if self.has_caretaker:
+            self.run_until_done("caretaker", caretaker.main, lambda _: None)
 
     def recover(self):
         def again_if_failed(process):

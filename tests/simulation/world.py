@@ -49,6 +49,11 @@ class World:
             each.append(wake)
         self.scheduler.switch()
 
+    def skip(self, seconds):
+        """Jump over a quiet time, as if everything had slept so much longer."""
+        self.now += seconds
+        self.queue = [(due + seconds, order, action) for due, order, action in self.queue]
+
     def run(self, seconds, until=lambda: False):
         """Let time pass, and say whether the condition came to hold."""
         end = self.now + seconds

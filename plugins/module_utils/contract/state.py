@@ -50,6 +50,25 @@ class Event(Word):
     UNHELD = "unheld"
     PRUNED = "pruned"
     TUNED = "tuned"
+    # The rest are a host's own decisions, as are RECOVERED, RESTARTED and HALTED.
+    PROVEN = "proven"
+    FELL_BACK = "fell back"
+    CLEARED = "cleared"
+    RETRIED = "retried"
+    GUARDED = "guarded"
+    LOW_DISK = "low disk"
+    DISK_FREED = "disk freed"
+    DAMAGED = "damaged"
+
+
+class Failure(Word):
+    """The ways in which a server that was serving can fail."""
+
+    EXITED = "exited"
+    HUNG = "hung"
+    GUARDED = "guarded"
+    # It failed the light check.
+    SOUR = "sour"
 
 
 class CheckResult(TypedDict):
@@ -102,15 +121,43 @@ class Attempt(_EveryAttempt, total=False):
 
     # The groups of the shared models that it tries.
     groups: list[str]
+    # Whether the host began it by itself, to leave a release that failed its probation.
+    falling_back: bool
 
 
-class Quarantine(TypedDict):
+class _EveryQuarantine(TypedDict):
     model: str
     hardware: str
     at: str
     why: str
     # The policy under which it failed, or None if no other policy would have let it pass.
     policy: str | None
+
+
+class Quarantine(_EveryQuarantine, total=False):
+    # Only if it failed on probation: the releases that the host went back to, by model, and the digest of its image.
+    fell_back_to: dict[str, str]
+    image: str
+
+
+class Suspect(TypedDict):
+    """A release that was quarantined on probation, and how it failed."""
+
+    release: str
+    failure: Failure
+
+
+class Probation(TypedDict):
+    """A release that a host keeps under watch. One with no such entry is proven."""
+
+    release: str
+    # The releases to go back to, by model: its own forerunner, or the models that it replaced. There may be none.
+    back_to: dict[str, str]
+    # Whether those are proven, and the rollout that made them.
+    back_is_proven: bool
+    back_rollout: Rollout | None
+    # After a fall back: the release that this one replaced. If this one fails in the same way, the machine is at fault.
+    suspect: Suspect | None
 
 
 class Mark(TypedDict):
@@ -132,6 +179,10 @@ class HostState(TypedDict):
     verified: dict[str, Verified]
     hold: Mark | None
     stopped: Mark | None
+    # By model. Read it with `probation_of`.
+    probation: dict[str, Probation]
+    # The models that a restore could not bring back, which the caretaker tries again.
+    unrestored: list[str]
 
 
 class Incident(TypedDict):
@@ -140,14 +191,34 @@ class Incident(TypedDict):
     why: str
 
 
+class Service(TypedDict):
+    """How one release has served on this host."""
+
+    # Since its last failure, up to the supervisor's last count.
+    seconds: float
+    failures: int
+    # The last of them.
+    failure: Failure | None
+    why: str
+
+
 class Ledger(TypedDict):
-    """One server's failures."""
+    """One server's failures, and its time in service."""
 
     # Against its restart budget.
     strikes: int
     # Since a run started it.
     restarts: int
     incident: Incident | None
+    # The boot in which a start is under way. A later boot that finds it knows that the start froze the host.
+    starting: str
+    # Whether a start froze or nearly froze the host. Only a person or a run then starts it again.
+    endangered: bool
+    # After a spent budget: when the host tries again (0 for never), and how often it has.
+    retry_at: float
+    retries: int
+    # By release id, for the latest few.
+    service: dict[str, Service]
 
 
 class HistoryEntry(TypedDict):
@@ -198,6 +269,11 @@ class ServerSurvey(TypedDict):
     # Whether the front door keeps clients from it.
     withheld: bool
     incident: Incident | None
+    # Of its release on this host: its time in service since its last failure, and its failures.
+    served_seconds: float
+    failures: int
+    # When the host tries again after a spent budget, or 0.
+    retry_at: float
 
 
 class Survey(TypedDict):
@@ -207,12 +283,46 @@ class Survey(TypedDict):
     units: dict[str, UnitState]
     previous: list[Release]
     servers: dict[str, ServerSurvey]
+    # The host's own latest decisions, the oldest first.
+    events: list[HistoryEntry]
+    # What is wrong with its records, and what was done about it.
+    damage: list[str]
+
+
+# In the history, the author of what no run asked for.
+THE_HOST = "the host"
 
 
 def empty_state() -> HostState:
     return HostState(
-        last_good={}, previous={}, rollout=None, attempt=None, quarantine={}, verified={}, hold=None, stopped=None
+        last_good={},
+        previous={},
+        rollout=None,
+        attempt=None,
+        quarantine={},
+        verified={},
+        hold=None,
+        stopped=None,
+        probation={},
+        unrestored=[],
     )
+
+
+def probation_of(state: HostState, name: str) -> Probation | None:
+    """Return a model's entry, unless an older sparkfleet has since changed the model and left the entry behind."""
+    entry = state["probation"].get(name)
+    return entry if entry and entry["release"] == state["last_good"].get(name) else None
+
+
+def is_proven(state: HostState, name: str) -> bool:
+    entry = probation_of(state, name)
+    return not entry or (entry["back_is_proven"] and entry["back_to"].get(name) == entry["release"])
+
+
+def kept_releases(state: HostState) -> set[str]:
+    """Return the ids of the releases that a host may have to serve: the last good, those before, and the ways back."""
+    ways_back = [each for entry in state["probation"].values() for each in entry["back_to"].values()]
+    return {*state["last_good"].values(), *state["previous"].values(), *ways_back}
 
 
 def quarantined(state: HostState, release: Release) -> Quarantine | None:

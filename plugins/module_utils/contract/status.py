@@ -36,6 +36,8 @@ class ServerStatus(TypedDict, total=False):
     since: float
     launched: bool
     ending: Ending
+    # While it serves: the time up to which the ledger has counted its service.
+    counted_until: float
     # What it depends on never came.
     alone: bool
     # For a rank of a shared model: its group, whether it waits for its peers, and the `since` of those that it met.
@@ -44,15 +46,22 @@ class ServerStatus(TypedDict, total=False):
     met: dict[str, float]
 
 
-class MemberState(TypedDict):
-    """What a host tells over the link."""
-
+class _EveryMemberState(TypedDict):
     rank: ServerStatus
     # The groups of its last good releases, and of those that its switch is trying.
     good: list[str]
     trying: list[str]
     # Whether it is switching, or stopped.
     busy: bool
+
+
+class MemberState(_EveryMemberState, total=False):
+    """What a host tells over the link."""
+
+    # Its own rank's failures on probation, by group.
+    failures: dict[str, int]
+    # Whether its switch leaves a release that failed its probation, so that the others have to follow.
+    falling_back: bool
 
 
 class LinkAnswer(MemberState):

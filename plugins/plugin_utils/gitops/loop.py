@@ -6,13 +6,14 @@ import time
 from pathlib import Path
 from typing import Protocol, TypedDict, Unpack
 
+from ...module_utils import webhook
 from ...module_utils.contract.units import now
 from ..findings import BadInput
 from ..runs import status
 from ..runs.outcome import Outcome
 from ..runs.status import HostStatus, Presence
 from ..tables import printable
-from . import places, stored, webhook
+from . import places, stored
 from .repository import GitError, Repository
 from .stored import ControllerState, Event, Message, OnDrift, Topic, Verdict
 

@@ -6,6 +6,7 @@ import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from ... import disk
 from . import system
 
 
@@ -29,6 +30,9 @@ class LocalDisk:
 
     def names(self, folder: Path) -> list[str]:
         return sorted(os.listdir(folder)) if folder.is_dir() else []
+
+    def free_bytes(self, folder: str) -> int:
+        return disk.free_bytes(folder)
 
     def exclusive(self, name: str) -> AbstractContextManager[None]:
         return system.exclusive(name)

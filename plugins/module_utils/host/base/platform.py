@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -41,6 +41,8 @@ class Disk(Protocol):
 
     def names(self, folder: Path) -> list[str]: ...
 
+    def free_bytes(self, folder: str) -> int: ...
+
     def exclusive(self, name: str) -> AbstractContextManager[None]:
         """Let one process at a time in. A holder that dies lets go."""
 
@@ -57,6 +59,9 @@ class Systemd(Protocol):
         """Return the servers' units that are enabled."""
 
     def set_at_boot(self, units: set[str], enabled: bool) -> None: ...
+
+    def docker_life(self) -> str:
+        """Name this run of the Docker service. The name is empty while it is not running."""
 
     def journal(self, unit: str, since: float, lines: int) -> str: ...
 
@@ -121,5 +126,8 @@ class Launcher(Platform, Protocol):
 
     def stoppable(self) -> AbstractContextManager[None]:
         """Have a request to stop raise Stopped within the block. After it, such a request is ignored."""
+
+    def post(self, url: str, document: Mapping[str, str], proxy: dict[str, str]) -> str:
+        """Send JSON to a webhook, and return why that failed."""
 
     def log(self, text: str) -> None: ...

@@ -7,9 +7,8 @@ import time
 from types import FrameType
 
 from ...contract.errors import HostError
-from ...contract.state import Attempt, Event, Health, HostState, Step
+from ...contract.state import Event, Health, HostState, Step, kept_releases
 from ...contract.tuning import Trial, TuningRequest, TuningResult, choice_key
-from ...contract.units import boot_id
 from ...contract.words import Say
 from ...endpoint import load
 from ...endpoint.client import Fault
@@ -44,15 +43,7 @@ class Search:
     def __init__(self, request: TuningRequest, state: HostState, original: Server, say: Say) -> None:
         self.request, self.state, self.original, self.say = request, state, original, say
         self.trials: list[Trial] = []
-        self.attempt = Attempt(
-            by=request["by"],
-            boot=boot_id(),
-            since=time.time(),
-            step=Step.DRAIN,
-            target=state["last_good"],
-            touched=[original.name],
-            suspects=[],
-        )
+        self.attempt = recovery.open_attempt(LAUNCHER, request["by"], state["last_good"], [original.name])
 
     def record(self, step: Step, suspects: list[str]) -> None:
         self.attempt["step"], self.attempt["suspects"] = step, suspects
@@ -117,7 +108,7 @@ class Search:
 
 
 def _forget(request: TuningRequest, state: HostState) -> None:
-    kept = {*state["last_good"].values(), *state["previous"].values(), *state["quarantine"]}
+    kept = {*kept_releases(state), *state["quarantine"]}
     for release_id in {each["id"] for each in request["grid"].values()} - kept:
         Records().forget_release(release_id)
 

@@ -112,6 +112,14 @@ def drain(platform: Platform, servers: list[Server], say: Say) -> list[str]:
     ]
 
 
+def turn_away(each: Server, say: Say) -> None:
+    """Drain a server that is about to be ended, and leave the door open for the engine that follows it."""
+    for warning in drain(each.platform, [each], say):
+        say(warning)
+    each.set_flag(Flag.SILENT, "")
+    each.clear_flag(Flag.WITHHELD)
+
+
 def mind(each: Server) -> None:
     """Keep clients away from an engine that has frozen, long before the watchdog ends it. It never returns."""
     platform, misses = each.platform, 0

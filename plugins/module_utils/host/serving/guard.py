@@ -6,6 +6,7 @@ import ctypes
 import time
 
 from ...contract.errors import HostError
+from ...contract.state import Failure
 from ...contract.status import Phase
 from ...contract.units import size
 from ..base import processes
@@ -42,7 +43,7 @@ def reason(available: int, floor: int) -> str:
 def _stop_newest(why: str) -> bool:
     try:
         if found := newest_server():
-            found.kill(why)
+            found.kill(Failure.GUARDED, why)
             print(f"{found.name}: {why}", flush=True)
     except (HostError, OSError) as error:
         print(error, flush=True)

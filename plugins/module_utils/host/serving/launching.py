@@ -6,11 +6,12 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
+from ... import webhook
 from ...contract.memory import holder_label
 from ...contract.release import Release, group_of
 from ...endpoint.client import Endpoint
@@ -85,6 +86,10 @@ class LinuxLauncher(Linux):
             yield
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def post(self, url: str, document: Mapping[str, str], proxy: dict[str, str]) -> str:
+        os.environ.update(proxy)
+        return webhook.post(url, document)
 
     def log(self, text: str) -> None:
         print(f"sparkfleet: {text}", flush=True)

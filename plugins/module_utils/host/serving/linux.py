@@ -57,6 +57,11 @@ class Linux(LocalDisk):
         # A reload can take the GPU away from other people's containers.
         system.run("systemctl", "enable" if enabled else "disable", "--no-reload", *sorted(units))
 
+    def docker_life(self) -> str:
+        _, output = system.attempt("systemctl", "show", "--property=ActiveState,InvocationID", "docker.service")
+        values = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
+        return values.get("InvocationID", "") if values.get("ActiveState") in ("active", "reloading") else ""
+
     def journal(self, unit: str, since: float, lines: int) -> str:
         return system.journal(unit, since, lines)
 

@@ -21,15 +21,17 @@ POLL_SECONDS = 0.3
 
 
 def own_state(platform: Platform) -> MemberState:
-    records = Records(platform)
-    state = records.state()
+    state = Records(platform).state()
     attempt = state["attempt"]
     ranks = sorted((each for each in server.statuses(platform) if each.get("group")), key=lambda each: each["since"])
+    shared = [each for each in server.last_good(platform, state).values() if group_of(each.release)]
     return MemberState(
         rank=ranks[-1] if ranks else ServerStatus(),
-        good=[group_of(each) for each in records.releases(state["last_good"]).values()],
+        good=[group_of(each.release) for each in shared],
         trying=attempt.get("groups", []) if attempt and attempt["step"] != Step.RESTORE else [],
         busy=bool(attempt or state["stopped"]),
+        failures={group_of(each.release): each.service()["failures"] for each in shared},
+        falling_back=bool(attempt and attempt.get("falling_back")),
     )
 
 

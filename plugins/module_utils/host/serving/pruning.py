@@ -11,7 +11,7 @@ from ...contract import paths
 from ...contract.fetching import Pinned, PruneRequest
 from ...contract.jobs import JobRequest, JobResult
 from ...contract.release import Release, all_weights
-from ...contract.state import Event
+from ...contract.state import Event, kept_releases
 from ...contract.units import size
 from ...contract.words import Say
 from ..base import containers, image_store, system
@@ -124,7 +124,7 @@ def sweep(kept: list[Release], data_dirs: set[str], pinned: Pinned | None = None
 
 
 def _stored() -> list[Release]:
-    return [Records().release(each) for each in Records().release_ids()]
+    return list(filter(None, map(Records().find_release, Records().release_ids())))
 
 
 def _data_dirs(request: JobRequest, stored: list[Release]) -> set[str]:
@@ -143,7 +143,7 @@ def prune(request: PruneRequest, say: Say) -> JobResult:
         data_dirs = _data_dirs(request, stored)
         disks = _one_on_each_disk({*data_dirs, image_store.folder(containers.ask("/info") or {})})
         before = sum(map(disk.free_bytes, disks))
-        ids = {*state["last_good"].values(), *state["previous"].values()}
+        ids = kept_releases(state)
         swept = sweep([release for release in stored if release["id"] in ids], data_dirs, request.get("pinned"))
         for release in stored:
             if release["id"] not in ids:

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 from ...contract.errors import HostError
 from ...contract.release import Release
-from ...contract.state import Attempt, Event, Health, HostState, Quarantine, Step
+from ...contract.state import THE_HOST, Attempt, Event, Health, HostState, Quarantine, Step
 from ...contract.units import now
 from ...contract.words import Say
 from ..base.platform import Platform
 from ..base.records import Records
-from . import door, server
+from . import door, events, server
 from .server import Flag, Server
 from .verification import verify
 
@@ -46,12 +46,16 @@ def quarantine(state: HostState, release: Release, why: str, by_policy: bool = F
     """Forbid a release: under any policy, or only under the one by which it failed."""
     policy = release["policy_id"] if by_policy else None
     entry = Quarantine(model=release["name"], hardware=release["hardware"], at=now(), why=why, policy=policy)
+    # Last, since the oldest are dropped.
+    state["quarantine"].pop(release["id"], None)
     state["quarantine"][release["id"]] = entry
 
 
 def _bring_back(each: Server, state: HostState, say: Say) -> None:
     say(f"{each.name}: restoring {each.release['id']}")
     earlier = state["verified"].pop(each.name, None)
+    if each.ledger()["endangered"]:
+        raise HostError("its last start endangered the host, so it stays stopped. `sparkfleet start` tries again")
     if each.health() not in (Health.HEALTHY, Health.STARTING):
         door.close(each)
         each.stop()
@@ -72,7 +76,7 @@ class Restoration:
 
     def _save(self) -> None:
         with going_on(self.warnings, "the host's state could not be saved"):
-            Records(self.platform).save_state(self.state)
+            Records(self.platform).save_state(self.state, may_wait=True)
 
     def _stop_the_others(self) -> None:
         last_good = self.state["last_good"]
@@ -84,6 +88,15 @@ class Restoration:
             with going_on(self.warnings, f"{each.name} {each.release['id']} could not be stopped"):
                 each.stop()
 
+    def _restore(self, each: Server) -> None:
+        others = [name for name in self.state["unrestored"] if name != each.name]
+        try:
+            _bring_back(each, self.state, self.say)
+        except (HostError, OSError) as error:
+            self.failures.append(f"{each.name}: {error}")
+            others += [] if each.ledger()["endangered"] else [each.name]
+        self.state["unrestored"] = others
+
     def run(self) -> None:
         self.attempt["step"] = Step.RESTORE
         self.state["attempt"] = self.attempt
@@ -92,12 +105,25 @@ class Restoration:
         good = server.last_good(self.platform, self.state)
         for name, each in good.items():
             if name in self.attempt["touched"] and not self.state["stopped"]:
-                with going_on(self.failures, name):
-                    _bring_back(each, self.state, self.say)
+                self._restore(each)
         self.state["attempt"] = None
         self._save()
         with going_on(self.warnings, "the units that start at boot could not be set"):
             enable_at_boot(self.platform, good.values())
+
+
+def open_attempt(platform: Platform, by: str, target: dict[str, str], touched: list[str]) -> Attempt:
+    boot, since = platform.boot_id(), platform.time()
+    return Attempt(by=by, boot=boot, since=since, step=Step.DRAIN, target=target, touched=list(touched), suspects=[])
+
+
+def restore_again(platform: Platform, state: HostState) -> bool:
+    """Bring back the models that an earlier restore could not, and say whether all are back."""
+    attempt = open_attempt(platform, THE_HOST, state["last_good"], state["unrestored"])
+    state["unrestored"] = []
+    restoration = Restoration(platform, state, attempt, lambda _: None)
+    restoration.run()
+    return not restoration.failures
 
 
 def settle(platform: Platform, state: HostState) -> None:
@@ -119,7 +145,7 @@ def recover(platform: Platform, say: Say) -> None:
     why = f"the switch was interrupted at the step {attempt['step']}"
     if attempt["boot"] != platform.boot_id() and attempt["step"] in RISKY_STEPS:
         why = f"the host went down at the step {attempt['step']}"
-        for release in map(records.release, attempt["suspects"]):
+        for release in filter(None, map(records.find_release, attempt["suspects"])):
             quarantine(state, release, why)
             with going_on(troubles, "its log could not be kept"):
                 records.save_failure_log(release["id"], Server(platform, release).log(attempt["since"]))
@@ -127,7 +153,7 @@ def recover(platform: Platform, say: Say) -> None:
     restoration = Restoration(platform, state, attempt, say)
     restoration.run()
     trouble = "; ".join(restoration.failures + restoration.warnings + troubles)
-    records.note(Event.RECOVERED, attempt["by"], f"{why}; back at {summary(state['last_good'])}. {trouble}".strip())
+    events.tell(platform, Event.RECOVERED, "", f"{why}; back at {summary(state['last_good'])}. {trouble}".strip())
     if records.state()["attempt"]:
         raise HostError(f"{why}, and could not be closed: {trouble}")
 

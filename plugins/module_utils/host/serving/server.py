@@ -9,7 +9,7 @@ from typing import cast
 from ...contract import paths
 from ...contract.errors import HostError
 from ...contract.release import Release, is_external, is_worker
-from ...contract.state import Health, HostState
+from ...contract.state import Failure, Health, HostState, Ledger, Service
 from ...contract.status import Ending, Phase, ServerStatus
 from ...contract.words import Say, Word
 from ...endpoint import counters
@@ -20,6 +20,7 @@ from ..base.records import Records
 
 # Shorter ones would blank ordinary words out of a log.
 _SHORTEST_SECRET = 6
+_FULL_DISK = 16 << 20
 
 
 class Flag(Word):
@@ -30,6 +31,8 @@ class Flag(Word):
     CONTAINER = "container"
     # Why the guard, the watchdog or a lost peer ended the engine.
     KILLED = "killed"
+    # Which kind of failure that was.
+    FAILURE = "failure"
     # While either of these exists, the front door sends clients elsewhere.
     WITHHELD = "withheld"
     SILENT = "silent"
@@ -47,6 +50,10 @@ def scratch_of(slug: str) -> Path:
 def _status_in(platform: Platform, file: Path) -> ServerStatus:
     text = platform.read(file)
     return {} if text is None else cast(ServerStatus, system.parse(text, file))
+
+
+def no_service() -> Service:
+    return Service(seconds=0, failures=0, failure=None, why="")
 
 
 class Server:
@@ -86,6 +93,29 @@ class Server:
 
     def phase(self) -> Phase | None:
         return self.status().get("phase")
+
+    def ledger(self) -> Ledger:
+        return self.records.ledger(self.slug)
+
+    def service(self) -> Service:
+        return self.ledger()["service"].get(self.release["id"], no_service())
+
+    def served_seconds(self) -> float:
+        """Return how long this release has served here since its last failure."""
+        status, seconds = self.status(), self.service()["seconds"]
+        if status.get("release") != self.release["id"] or status["phase"] != Phase.SERVING:
+            return seconds
+        # An older supervisor counts nothing.
+        return seconds + max(self.platform.time() - status.get("counted_until", status["since"]), 0)
+
+    def host_trouble(self, docker_life: str) -> str:
+        """Say what the host has done since `docker_life` that would end any release, if it has."""
+        if self.platform.docker_life() != docker_life:
+            return "Docker stopped or restarted"
+        for folder in (self.release["data_dir"], str(paths.STATE)):
+            if self.platform.free_bytes(folder) < _FULL_DISK:
+                return f"the disk of {folder} is full"
+        return ""
 
     def container(self) -> str:
         return self.flag(Flag.CONTAINER) or ""
@@ -138,15 +168,29 @@ class Server:
 
     def start(self, on_trial: bool = False) -> None:
         """Start the unit with a fresh restart budget: on this release if on trial, or else on the last good one."""
-        self.records.save_ledger(self.slug, {**self.records.ledger(self.slug), "strikes": 0, "restarts": 0})
+        ledger = self.ledger()
+        ledger.update({"strikes": 0, "restarts": 0, "starting": "", "endangered": False, "retry_at": 0, "retries": 0})
+        if on_trial:
+            ledger["service"].pop(self.release["id"], None)
+        self.records.save_ledger(self.slug, ledger)
         self.platform.remove(self.status_file)
         if on_trial:
             self.set_flag(Flag.TRIAL, self.release["id"])
         self.platform.start_unit(self.unit)
 
-    def kill(self, why: str) -> None:
+    def retry(self) -> None:
+        """Give a server whose budget is spent one more start."""
+        ledger = self.ledger()
+        ledger["strikes"], ledger["retry_at"] = self.policy["watchdog"]["restarts"], 0
+        ledger["retries"] += 1
+        self.stop()
+        self.records.save_ledger(self.slug, ledger)
+        self.platform.start_unit(self.unit)
+
+    def kill(self, failure: Failure, why: str) -> None:
         """End the engine's processes at once, and leave the reason for its supervisor."""
         try:
+            self.set_flag(Flag.FAILURE, failure)
             self.set_flag(Flag.KILLED, why)
         finally:
             self.platform.kill_container(self.container())

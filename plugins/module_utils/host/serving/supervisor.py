@@ -6,12 +6,13 @@ import secrets
 
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.state import Event, Incident
+from ...contract.state import Failure, probation_of
 from ...contract.status import Ending, Phase, ServerStatus
-from ...contract.units import now
+from ..base import lease
 from ..base.platform import Launcher, Process, Stopped
 from ..base.records import Records
-from . import door
+from . import door, light_check
+from .budget import Budget
 from .server import Flag, Server, StartTimedOut
 from .watchdog import Watchdog
 
@@ -20,14 +21,19 @@ DO_NOT_RESTART, NOT_WANTED = 78, 79
 RESTART = 1
 # After this long in service, earlier failures no longer count against the budget.
 STABLE_SECONDS = 1800
+# The most time in service that a power cut can leave uncounted.
+COUNT_SECONDS = 600
+# The light check comes this often at first, when most bad releases show, and then as often as the watchdog looks.
+EARLY_CHECK_SECONDS, EARLY_SECONDS = 10, 600
 
 
 class Supervisor:
     def __init__(self, platform: Launcher, server: Server) -> None:
         self.platform, self.records, self.server = platform, Records(platform), server
+        self.budget = Budget(server)
         self.status = ServerStatus(release=server.release["id"], since=platform.time())
         self.engine: Process | None = None
-        self.struck = False
+        self.docker_life = ""
         # Set when the fault is another's, and so does not count against the budget.
         self.blameless = False
 
@@ -35,17 +41,6 @@ class Supervisor:
         self.status.update({"phase": phase, "why": why, "launched": self.engine is not None})
         self.server.set_status(self.status)
         door.refresh(self.platform)
-
-    def strike(self, struck: bool) -> None:
-        """Count this run against the budget, or take that back.
-
-        A start counts as a failure until it succeeds, so that one which freezes the host counts too.
-        """
-        if struck != self.struck:
-            ledger = self.records.ledger(self.server.slug)
-            ledger["strikes"] = max(ledger["strikes"] + (1 if struck else -1), 0)
-            self.records.save_ledger(self.server.slug, ledger)
-            self.struck = struck
 
     def await_room(self) -> None:
         """Wait until the engine can start. A stopped container can take minutes to give its memory back."""
@@ -73,6 +68,7 @@ class Supervisor:
         self.write_header()
         env = {**release.get("host_env", {}), **release["env"], **release["secrets"]}
         self.engine = self.platform.launch(release, {**env, release["key_variable"]: server.key}, server.scratch)
+        self.docker_life = self.platform.docker_life()
         self.report(Phase.STARTING)
         limit = server.policy["timeouts"]["start"]
         deadline = self.platform.monotonic() + limit
@@ -85,23 +81,52 @@ class Supervisor:
         self.platform.load(release, server.endpoint(limit))
         return self.engine
 
+    def count_service(self, is_stable: bool = False) -> None:
+        """Move the time since the last count into the ledger."""
+        if (counted_until := self.status.get("counted_until")) is not None:
+            self.status["counted_until"] = self.platform.time()
+            self.server.set_status(self.status)
+            self.budget.add_service(max(self.status["counted_until"] - counted_until, 0), is_stable)
+
     def watch(self) -> None:
-        """End an engine that has stalled, and renew the budget of one that has served for long."""
-        began = self.platform.monotonic()
-        watchdog, is_forgiven = Watchdog(began), False
+        """End an engine that has stalled, and count the service of one that has not."""
+        began = counted = self.platform.monotonic()
+        watchdog = Watchdog(began)
         while True:
             self.platform.sleep(self.server.policy["watchdog"]["interval_seconds"])
             try:
                 # The policy can change without a restart.
-                self.server = Server(self.platform, self.records.release(self.server.release["id"]))
-                if not is_forgiven and self.platform.monotonic() - began > STABLE_SECONDS:
-                    self.records.save_ledger(self.server.slug, {**self.records.ledger(self.server.slug), "strikes": 0})
-                    is_forgiven = True
+                release = self.records.release(self.server.release["id"])
+                self.server = self.budget.server = Server(self.platform, release)
+                if self.platform.monotonic() - counted >= COUNT_SECONDS:
+                    counted = self.platform.monotonic()
+                    self.count_service(is_stable=counted - began >= STABLE_SECONDS)
             except (HostError, OSError) as error:
                 self.platform.log(f"the watchdog goes on with the policy that it has: {error}")
             if not self.server.is_worker and watchdog.stalled(self.server):
                 limit = self.server.policy["watchdog"]["stall_seconds"]
-                self.server.kill(f"the watchdog ended it: no tokens for {limit:g} s")
+                self.server.kill(Failure.HUNG, f"the watchdog ended it: no tokens for {limit:g} s")
+                return
+
+    def is_left_to_itself(self) -> bool:
+        """Say whether no switch or run is at work here. Those check the server themselves, or measure it."""
+        return not (self.server.is_withheld() or self.records.state()["attempt"] or lease.holder(self.platform))
+
+    def check_on_probation(self) -> None:
+        """Repeat the light check while the release is on probation, and end an engine that fails it."""
+        began = self.platform.monotonic()
+        while True:
+            pause = self.server.policy["watchdog"]["interval_seconds"]
+            if self.platform.monotonic() - began < EARLY_SECONDS:
+                pause = min(pause, EARLY_CHECK_SECONDS)
+            self.platform.sleep(pause)
+            if not self.is_left_to_itself():
+                continue
+            if not probation_of(self.records.state(), self.server.name):
+                return
+            if (flaw := light_check.run(self.server)) and self.is_left_to_itself():
+                door.turn_away(self.server, self.platform.log)
+                self.server.kill(Failure.SOUR, f"it failed the light check: {flaw}")
                 return
 
     def serve(self) -> str:
@@ -110,13 +135,16 @@ class Supervisor:
             self.report(Phase.WAITING, "waiting for its turn to start")
             # Engines that size their caches at the same time mislead each other.
             with self.platform.exclusive("start"):
-                self.strike(True)
+                self.budget.strike(True)
                 self.await_room()
+                self.budget.strike(True, is_starting=True)
                 engine = self.launch()
-            self.strike(False)
+            self.budget.strike(False)
+            self.status["counted_until"] = self.platform.time()
             self.report(Phase.SERVING)
             if not self.server.is_worker:
                 self.platform.background(lambda: door.mind(self.server))
+                self.platform.background(self.check_on_probation)
             self.platform.background(self.watch)
             return f"the engine exited with status {engine.wait()}"
         except (HostError, OSError) as error:
@@ -130,46 +158,43 @@ class Supervisor:
         if self.engine and self.engine.poll() is None:
             self.platform.end(self.server.release, self.engine, grace)
 
-    def spend_budget(self, why: str, endangered_host: bool) -> int:
-        """Record a failure of the last good release, and return the exit status that has it restarted or not."""
-        server, ledger = self.server, self.records.ledger(self.server.slug)
-        budget = server.policy["watchdog"]["restarts"]
-        if endangered_host:
-            ledger["strikes"] = budget + 1
-        is_spent = ledger["strikes"] > budget
-        if is_spent:
-            why += f"; it stays stopped, as its budget of {budget} restarts is spent"
-        else:
-            ledger["restarts"] += 1
-        ledger["incident"] = Incident(at=now(), release=server.release["id"], why=why)
-        self.platform.log(why)
-        self.records.save_ledger(server.slug, ledger)
-        self.records.note(Event.HALTED if is_spent else Event.RESTARTED, "the host", f"{server.name}: {why}")
-        self.report(Phase.HALTED if is_spent else Phase.ENDED, why)
-        return DO_NOT_RESTART if is_spent else RESTART
+    def failure(self) -> Failure | None:
+        """Say how the release has failed. It has not if it never ran, or if the host failed it."""
+        if not self.engine or self.status.get("ending") == Ending.HOST_FAILED:
+            return None
+        if self.server.flag(Flag.KILLED):
+            return Failure(self.server.flag(Flag.FAILURE) or Failure.GUARDED)
+        return Failure.HUNG if self.status.get("ending") == Ending.TIMED_OUT else Failure.EXITED
 
     def give_up_or_retry(self, why: str) -> int:
         killed = self.server.flag(Flag.KILLED)
         why = killed or why
-        self.strike(not self.blameless)
-        if self.server.is_on_trial():
-            self.platform.log(why)
-            self.report(Phase.HALTED, why)
-            return DO_NOT_RESTART
-        if self.blameless:
-            self.platform.log(why)
-            self.report(Phase.ENDED, why)
-            return RESTART
-        # One that ran the host out of memory by starting would do so again.
-        return self.spend_budget(why, endangered_host=bool(killed) and self.status["phase"] != Phase.SERVING)
+        if self.engine and not killed and (trouble := self.server.host_trouble(self.docker_life)):
+            self.status["ending"], why = Ending.HOST_FAILED, f"{why}, as {trouble}"
+        self.budget.strike(not self.blameless)
+        self.count_service()
+        is_final = self.server.is_on_trial()
+        if not (is_final or self.blameless):
+            # One that ran the host out of memory by starting would do so again.
+            endangered_host = bool(killed) and self.status["phase"] != Phase.SERVING
+            is_final, why = self.budget.spend(why, self.failure(), endangered_host)
+        self.platform.log(why)
+        self.report(Phase.HALTED if is_final else Phase.ENDED, why)
+        return DO_NOT_RESTART if is_final else RESTART
+
+    def stop(self) -> None:
+        """End the engine because systemd has asked for that."""
+        self.report(Phase.STOPPING)
+        self.end_engine(self.server.policy["timeouts"]["stop"])
+        self.budget.strike(False)
+        self.count_service()
+        self.report(Phase.HALTED, "its service was stopped")
 
     def run(self) -> int:
         """Supervise one life of the engine, and return the exit status for its unit."""
-        server = self.server
-        for leftover in (Flag.CONTAINER, Flag.KILLED, Flag.SILENT):
-            server.clear_flag(leftover)
-        if self.records.ledger(server.slug)["strikes"] > server.policy["watchdog"]["restarts"]:
-            why = "its restart budget is spent; `sparkfleet start` or site.yml tries again"
+        for leftover in (Flag.CONTAINER, Flag.KILLED, Flag.FAILURE, Flag.SILENT):
+            self.server.clear_flag(leftover)
+        if why := self.budget.refusal():
             self.platform.log(why)
             self.report(Phase.HALTED, why)
             return DO_NOT_RESTART
@@ -177,10 +202,7 @@ class Supervisor:
             with self.platform.stoppable():
                 why = self.serve()
         except Stopped:
-            self.report(Phase.STOPPING)
-            self.end_engine(server.policy["timeouts"]["stop"])
-            self.strike(False)
-            self.report(Phase.HALTED, "its service was stopped")
+            self.stop()
             return 0
         self.end_engine(0)
         return self.give_up_or_retry(why)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...contract.errors import HostError
 from ...contract.release import Release, group_of, is_external, peers_of
+from ...contract.state import Failure
 from ...contract.status import MemberState, Phase
 from ..base.platform import Launcher
 from ..base.records import Records
@@ -95,7 +96,7 @@ class OfRank(Supervisor):
         # If our own engine ended first, the other rank has only followed it.
         self.blameless = not self.engine or self.engine.poll() is None
         while self.blameless:
-            self.server.kill(why)
+            self.server.kill(Failure.EXITED, why)
             self.platform.sleep(0.5)
 
     def is_ready(self) -> bool:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from ...contract.jobs import LogsRequest, Texts
-from ...contract.state import ServerSurvey, Survey
+from ...contract.state import THE_HOST, ServerSurvey, Survey
 from ..base import system
 from ..base.records import Records, public
 from . import server
 from .linux import LOCAL
 from .server import Server
 
+_EVENTS_READ = 20
+
 
 def _of_server(each: Server, is_active: bool) -> ServerSurvey:
-    ledger = each.records.ledger(each.slug)
+    ledger = each.ledger()
     return ServerSurvey(
         release=public(each.release),
         health=each.health(is_active),
@@ -22,6 +24,9 @@ def _of_server(each: Server, is_active: bool) -> ServerSurvey:
         restarts=ledger["restarts"],
         withheld=each.is_withheld(),
         incident=ledger["incident"],
+        served_seconds=each.served_seconds(),
+        failures=each.service()["failures"],
+        retry_at=ledger["retry_at"],
     )
 
 
@@ -30,11 +35,16 @@ def deployment(more_units: list[str]) -> Survey:
     state = records.state()
     servers = server.last_good(LOCAL, state)
     units = system.unit_states([*more_units, *(each.unit for each in servers.values())])
+    previous = records.releases(state["previous"])
+    if len(previous) < len(state["previous"]):
+        previous = {}  # a rollback to a part of the set would remove the rest
     return Survey(
         state=state,
         units=units,
-        previous=[public(release) for release in records.releases(state["previous"]).values()],
+        previous=[public(release) for release in previous.values()],
         servers={name: _of_server(each, units[each.unit]["active"]) for name, each in servers.items()},
+        events=[each for each in records.history(_EVENTS_READ) if each["by"] == THE_HOST],
+        damage=records.damage(state),
     )
 
 

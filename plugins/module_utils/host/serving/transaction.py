@@ -8,13 +8,13 @@ from ...contract.errors import HostError
 from ...contract.jobs import JobResult, SwitchRequest
 from ...contract.memory import holder_label
 from ...contract.release import Release, group_of, is_external
-from ...contract.state import Attempt, Event, Health, HostState, Mark, Step, Verified, quarantined
+from ...contract.state import Event, Health, HostState, Mark, Step, Verified, quarantined
 from ...contract.status import Ending, Phase
 from ...contract.units import now
 from ...contract.words import Say
 from ..base.platform import Launcher
 from ..base.records import Records
-from . import door, members, recovery, server
+from . import door, events, members, probation, recovery, server
 from .gate import Gate
 from .launching import LAUNCHER
 from .neighbours import Neighbours
@@ -43,22 +43,18 @@ class Switch:
         self.old = server.last_good(platform, self.state)
         self.new = {each["name"]: Server(platform, each) for each in _requested(request, self.records)}
         self.target = {name: each.release["id"] for name, each in self.new.items()}
-        self.changed = [name for name in self.target if self.target[name] != self.state["last_good"].get(name)]
+        # One whose record is lost starts again too.
+        stored = {name: each.release["id"] for name, each in self.old.items()}
+        self.changed = [name for name in self.target if self.target[name] != stored.get(name)]
         self.removed = [name for name in self.old if name not in self.new]
         # Of the models whose release stays.
         self.health = {name: self.old[name].health() for name in self.new if name not in self.changed}
         self.repaired = [name for name in self.health if self.health[name] in (Health.DOWN, Health.UNRESPONSIVE)]
         self.touched = self.removed + self.changed + self.repaired
-        self.attempt = Attempt(
-            by=request["by"],
-            boot=platform.boot_id(),
-            since=platform.time(),
-            step=Step.DRAIN,
-            target=self.target,
-            touched=list(self.touched),
-            suspects=[],
-            groups=[group_of(self.new[name].release) for name in self.changed],
-        )
+        self.is_repair = not (self.changed or self.removed)
+        self.attempt = recovery.open_attempt(platform, request["by"], self.target, self.touched)
+        self.attempt["groups"] = [group_of(self.new[name].release) for name in self.changed]
+        self.docker_life = platform.docker_life() if self.touched else ""
         self.verified: dict[str, Verified] = {}
         # The server that is blamed if something fails now.
         self.current: Server | None = None
@@ -68,7 +64,7 @@ class Switch:
 
     def refuse_what_cannot_work(self) -> None:
         """Raise, before anything is stopped, if a release that is to start could not."""
-        ours = [each for each in self.old.values() if not is_external(each.release)]
+        ours = [each for each in (*self.old.values(), *self.new.values()) if not is_external(each.release)]
         freed = {each.release["port"] for each in ours if each.owns_port() or each.is_swapped()}
         for name in self.changed + self.repaired:
             release = self.new[name].release
@@ -86,14 +82,18 @@ class Switch:
         if holder and port not in freed_ports:
             raise HostError(f"{name}: port {port} is held by {holder_label(holder)}")
 
+    def suspects(self, names: list[str]) -> list[str]:
+        """Return those of these models' releases that would be to blame if the host went down now."""
+        return [self.target[name] for name in names if name in self.changed]
+
     def step(self, step: Step, subject: Server | None = None) -> None:
         """Record a step before it is taken, so that a host that freezes knows afterwards what it was doing."""
         self.current = None
-        names = [subject.name] if subject else self.changed
         self.attempt["step"] = step
-        self.attempt["suspects"] = [self.target[name] for name in names if name in self.changed]
+        self.attempt["suspects"] = self.suspects([subject.name] if subject else self.changed)
         self.state["attempt"] = self.attempt
-        self.records.save_state(self.state)
+        # A repair changes no release, and has to work on a full disk.
+        self.records.save_state(self.state, may_wait=self.is_repair)
         self.current = subject
         if subject:
             self.say(f"{subject.name}: {step}")
@@ -128,9 +128,12 @@ class Switch:
 
     def start_new(self, each: Server) -> None:
         self.current = None
-        self.records.save_release(each.release)
+        if each.release != self.records.find_release(each.release["id"]):
+            self.records.save_release(each.release)
         self.step(Step.START, each)
         door.close(each)
+        if each.name not in self.old:
+            each.stop()  # it may be running from a record that is lost
         each.start(on_trial=each.name in self.changed)
         each.await_ready(self.say)
         self.step(Step.VERIFY, each)
@@ -181,6 +184,10 @@ class Switch:
         if self.target != before["last_good"]:
             state["previous"] = before["last_good"] or before["previous"]
             state["rollout"] = self.request["rollout"]
+        # A rollback is a person's choice, which the host does not overrule.
+        is_watched = not self.request.get("hold") and events.settings(self.platform)["probation_hours"] > 0
+        state["probation"] = probation.entries_after(before, self.target, is_watched)
+        state["unrestored"] = [name for name in before["unrestored"] if name in self.new and name not in self.touched]
         state["last_good"], state["attempt"] = self.target, None
         state["verified"] = {name: self.verified.get(name, before["verified"].get(name, {})) for name in self.new}
         state["quarantine"] = {key: why for key, why in before["quarantine"].items() if key not in self.target.values()}
@@ -194,7 +201,7 @@ class Switch:
         # Both sets, since a boot just now may find either state.
         recovery.enable_at_boot(self.platform, [*self.old.values(), *self.new.values()])
         state = self.committed_state()
-        self.records.save_state(state)
+        self.records.save_state(state, may_wait=self.is_repair)
         self.state = state
 
     def tidy(self) -> None:
@@ -206,7 +213,7 @@ class Switch:
                 if self.new[name].phase() == Phase.HALTED:
                     self.new[name].stop()
                     self.new[name].start()
-        usual = Event.DEPLOYED if self.changed + self.removed else Event.REPAIRED
+        usual = Event.REPAIRED if self.is_repair else Event.DEPLOYED
         self.note(self.request.get("event", usual), summary(self.target))
 
     def note(self, event: Event, detail: str) -> None:
@@ -220,6 +227,9 @@ class Switch:
         worker judge: its leader does.
         """
         if culprit.name not in self.changed or culprit.is_worker or isinstance(error, OSError):
+            return False
+        if trouble := culprit.host_trouble(self.docker_life):
+            self.warnings.append(f"{trouble} during the switch, so the release is not quarantined")
             return False
         status = culprit.status()
         has_run = status.get("release") == culprit.release["id"] and status["launched"]
@@ -268,11 +278,13 @@ class Switch:
         try:
             each.await_ready(self.say)
             verified = verify(each, earlier)
-            self.records.save_release(each.release)
+            if each.release != self.old[each.name].release:
+                self.records.save_release(each.release)
             self.state["verified"][each.name] = verified
+            self.state["unrestored"] = [name for name in self.state["unrestored"] if name != each.name]
             door.admit(each)
         finally:
-            self.records.save_state(self.state)
+            self.records.save_state(self.state, may_wait=True)
 
     def run(self) -> JobResult:
         self.refuse_what_cannot_work()

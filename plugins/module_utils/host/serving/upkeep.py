@@ -40,7 +40,7 @@ def _to_last_good(request: JobRequest, records: Records) -> SwitchRequest:
 def start(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     records = Records(platform)
     with recovery.switch_lock(platform, say):
-        records.save_state({**records.state(), "stopped": None})
+        records.save_state({**records.state(), "stopped": None}, may_wait=True)
         return Switch(platform, {**_to_last_good(request, records), "event": Event.STARTED}, say).run()
 
 

@@ -1,15 +1,14 @@
-"""Posts the controller's events."""
+"""Posts events to a webhook. Hosts and the controller both use it."""
 
 import http.client
 import json
 import urllib.request
-
-from .stored import Message
+from collections.abc import Mapping
 
 TIMEOUT = 15
 
 
-def post(url: str, message: Message) -> str:
+def post(url: str, message: Mapping[str, object]) -> str:
     """Post one event. Return why that failed, or nothing."""
     headers = {"Content-Type": "application/json", "User-Agent": "sparkfleet"}
     try:
