@@ -31,6 +31,9 @@
     - name: Fill
       tags: [reported]
       block:
+        - name: Remove what neither the lock file nor a kept release needs
+          sparkfleet.kit.job: {name: make_room}
+
         - name: Fill the cache
           sparkfleet.kit.job: {name: fill}
       rescue:

@@ -104,6 +104,7 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
         "cdi": True,
         "cgroup_driver": "systemd",
         "containers": [],
+        "free": 500 * GIB,
     }
     return {
         "os": system,
@@ -127,6 +128,9 @@ def facts(os=(), driver=(), docker=(), packages=(), **changes):
         "access": access(),
         "link": None,
         "unread": [],
+        "events": [],
+        "damage": [],
+        "free": 500 * GIB,
         "servers": {},
         "listeners": {},
         "activity": {},

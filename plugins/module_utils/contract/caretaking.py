@@ -25,6 +25,11 @@ class CaretakerSettings(TypedDict):
     folders: list[str]
 
 
+class CaretakerRequest(TypedDict):
+    # Under `settings`, the text of the file.
+    secrets: dict[str, str]
+
+
 class Notice(TypedDict):
     """An event that waits to be sent to the webhook."""
 

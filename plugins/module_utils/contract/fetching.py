@@ -117,3 +117,5 @@ class Pinned(TypedDict):
 class PruneRequest(JobRequest, total=False):
     # Only for the fleet's cache, which keeps these too.
     pinned: Pinned
+    # Only before a download: the releases that the run is staging, whose files stay too.
+    wanted: list[Release]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         RenewReply,
         UnlockRequest,
     )
+    from .caretaking import CaretakerRequest
     from .facts import Facts, InspectionRequest
     from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
     from .jobs import JobRequest, JobResult, LogsRequest, SwitchRequest, Texts
@@ -90,6 +91,8 @@ START: Job[JobRequest, JobResult] = Job("start", "serving.upkeep.start", changes
 VERIFY: Job[JobRequest, JobResult] = Job("verify", "serving.upkeep.verify", changes=False, surveys=True)
 UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", changes=True, surveys=True)
 PRUNE: Job[PruneRequest, JobResult] = Job("prune", "serving.pruning.prune", changes=True, stages=True)
+MAKE_ROOM: Job[PruneRequest, JobResult] = Job("make_room", "serving.pruning.make_room", changes=True, stages=True)
+SET_CARETAKER: Job[CaretakerRequest, JobResult] = Job("set_caretaker", "serving.upkeep.set_caretaker", changes=True)
 CLEAR: Job[JobRequest, JobResult] = Job("clear", "serving.pruning.clear", changes=True, stages=True, surveys=True)
 BENCH: Job[BenchRequest, BenchResult] = Job("bench", "measuring.benchmark.job", changes=False)
 TUNE: Job[TuningRequest, TuningResult] = Job("tune", "measuring.tuning.job", changes=True)

@@ -135,9 +135,8 @@ class _EveryQuarantine(TypedDict):
 
 
 class Quarantine(_EveryQuarantine, total=False):
-    # Only if it failed on probation: the releases that the host went back to, by model, and the digest of its image.
+    # Only if it failed on probation: the releases that the host went back to, by model.
     fell_back_to: dict[str, str]
-    image: str
 
 
 class Suspect(TypedDict):

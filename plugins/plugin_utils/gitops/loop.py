@@ -12,8 +12,9 @@ from ..findings import BadInput
 from ..runs import status
 from ..runs.outcome import Outcome
 from ..runs.status import HostStatus, Presence
+from ..runs.terms import Verb
 from ..tables import printable
-from . import places, stored
+from . import pins, places, stored
 from .repository import GitError, Repository
 from .stored import ControllerState, Event, Message, OnDrift, Topic, Verdict
 
@@ -51,7 +52,7 @@ def _with_warnings(text: str, outcome: Outcome) -> str:
 
 
 def _what_changed(outcome: Outcome) -> str:
-    verbs = {"changed": outcome.get("switched"), "skipped": outcome.get("off")}
+    verbs = {"changed": outcome.get("switched"), "skipped": outcome.get("off"), "waiting": outcome.get("waiting")}
     return "; ".join(f"{verb} {', '.join(hosts)}" for verb, hosts in verbs.items() if hosts) or "no server changed"
 
 
@@ -62,6 +63,10 @@ def _drift(hosts: dict[str, HostStatus], may_publish: bool) -> dict[str, list[st
         if differences := [each for each in status.drift(host) if may_publish or each != status.UNPUBLISHED]:
             found[name] = differences
     return found
+
+
+def _would_change(host: HostStatus) -> bool:
+    return any(model["action"] == Verb.CHANGED for model in host["models"].values())
 
 
 def _complaints(hosts: dict[str, HostStatus], drift: dict[str, list[str]]) -> str:
@@ -138,6 +143,7 @@ class Controller:
         code, outcome = self.run("deploy", commit, plan_locked=True)
         if code == 0:
             self.save(outcome=Verdict.GOOD, good=commit, failures=0, retry_at=0, off=outcome.get("off", []))
+            self.save(waiting=outcome.get("waiting", []))
             summary = f"{self.repository.subject(commit)} ({_what_changed(outcome)})"
             self.tell(Event.DEPLOYED, _with_warnings(summary, outcome))
         elif code == _BAD_INPUT or outcome.get("final"):
@@ -152,10 +158,43 @@ class Controller:
         """Whether the last good commit is the latest that was read. A later one may have revoked a key."""
         return self.state["good"] == self.state["trusted"]
 
+    def put_lock_back(self, outcome: Outcome) -> bool:
+        """Push a lock file without the images that hosts have given up, and say whether there were any."""
+        if self.state["good"] != self.state["commit"] or "folder" not in outcome:
+            return False  # it could not be pushed on top of a later commit that failed
+        if not (reasons := pins.put_back(Path(outcome["folder"]), outcome.get("hosts", {}))):
+            return False
+        why = printable("\n".join(reasons))
+        pushed = self.repository.push_changes(f"Put the images back\n\n{why}")
+        self.tell(Event.PUT_BACK, f"the lock file has the earlier images again, and is pushed.\n{why}", pushed)
+        return True
+
+    def carry_on(self, hosts: dict[str, HostStatus]) -> bool:
+        """Deploy to the hosts whose canary's time is over, and say whether there were any. That is no repair."""
+        up = {name: host for name, host in hosts.items() if host["state"] == Presence.UP}
+        due = [name for name in self.state["waiting"] if name in up and _would_change(up[name])]
+        if not due or not self.may_try:
+            return False
+        limit = [name for name, host in up.items() if name in due or host["is_shared"]]
+        skipped = None if self.may_publish else "publish"
+        code, outcome = self.run(
+            "deploy", self.state["good"], plan_locked=True, limit=",".join(limit), skip_tags=skipped
+        )
+        if code:
+            self.back_off()
+            self.tell(Event.UNREPAIRED, _errors(outcome), self.state["good"], Topic.REPAIR)
+            return True
+        self.save(waiting=[name for name in self.state["waiting"] if name not in outcome.get("switched", [])])
+        summary = f"the canary's time is over ({_what_changed(outcome)})"
+        self.tell(Event.DEPLOYED, _with_warnings(summary, outcome), self.state["good"])
+        return True
+
     def keep_up(self) -> None:
         """Compare the fleet with the last good commit, tell of any drift, and repair what is due."""
         outcome = self.run("status", self.state["good"], output=subprocess.DEVNULL)[1]
         hosts = outcome.get("hosts", {})
+        if self.put_lock_back(outcome) or self.carry_on(hosts):
+            return
         drift = _drift(hosts, self.may_publish)
         up = {name: host for name, host in hosts.items() if host["state"] == Presence.UP}
         self.save(off=[name for name in self.state["off"] if name not in up or name in drift])

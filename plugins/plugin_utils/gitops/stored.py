@@ -40,6 +40,7 @@ class Event(Word):
     UPGRADED = "upgraded"
     NOT_UPGRADED = "not upgraded"
     UPGRADE_FAILED = "upgrade failed"
+    PUT_BACK = "put back"
     ERROR = "error"
 
 
@@ -90,6 +91,8 @@ class ControllerState(TypedDict, total=False):
     retry_at: float
     # Hosts that were off during the last rollout, and have yet to catch up.
     off: list[str]
+    # Hosts that wait for a canary's time to be over.
+    waiting: list[str]
     said: dict[Topic, str]
     unsent: list[Message]
 
@@ -130,6 +133,7 @@ def load_state(home: Path) -> ControllerState:
         failures=0,
         retry_at=0,
         off=[],
+        waiting=[],
         said={},
         unsent=[],
     )

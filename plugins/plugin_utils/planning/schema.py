@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from ...module_utils.contract.caretaking import DEFAULT_PROBATION_HOURS
 from ..findings import nearest
 from .entry import Check, Entry, Geometry, Layer, Published, Timeouts, Watchdog
 from .entry import Recipe as Recipe
@@ -126,6 +127,9 @@ class Tunnel(Strict):
 Schedule = Annotated[str, shaped(r"[\w*][\w *:,./~-]*", "must be a systemd calendar event, such as 'Mon 03:00'.")]
 
 
+WebhookUrl = Annotated[str, shaped(r"https?://[!-~]+", "must be an http:// or https:// URL.")]
+
+
 class GitOps(Strict):
     repository: Annotated[
         str,
@@ -143,9 +147,7 @@ class GitOps(Strict):
         [], description="Public SSH or PGP keys. If there are any, one must have signed a commit."
     )
     vault_password_file: Line | None = Field(None, description="A file on your machine, which is copied there.")
-    webhook: Annotated[str, shaped(r"https?://[!-~]+", "must be an http:// or https:// URL.")] | None = Field(
-        None, description="Gets each result as JSON. Keep it in Ansible Vault."
-    )
+    webhook: WebhookUrl | None = Field(None, description="Gets each result as JSON. Keep it in Ansible Vault.")
     upgrade_schedule: Schedule | None = Field(None, description="When to try the newest images, such as `Mon 03:00`.")
     pip_options: Many[Word] = Field([], description="For installing sparkfleet's libraries, such as `--index-url=...`.")
 
@@ -168,6 +170,13 @@ class Settings(Strict):
         "serve", "25%", "How many replicas of a model switch together after its canaries: a number or a share."
     )
     soak_seconds: Seconds = _for("serve", 0, "How long a canary must keep serving before the others follow.")
+    canary_hours: Seconds = _for(
+        "serve", 0, "How long a like host must have served a release before a host with a healthy one takes it."
+    )
+    probation_hours: Seconds = _for(
+        "agent", DEFAULT_PROBATION_HOURS, "How long a new release is on probation. 0 turns that off."
+    )
+    webhook: WebhookUrl | None = _for("agent", None, "Gets the host's own events as JSON. Keep it in Ansible Vault.")
     retry: bool = _for("serve", False, "Try a quarantined release again. Give it with `-e`.")
     allow_outage: bool = _for("serve", False, "Restart the last healthy replica although another is down.")
     lock_minutes: Whole = _for("serve", 240, "When the lock of a rollout that has gone silent expires.", ge=1)

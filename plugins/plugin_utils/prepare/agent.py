@@ -3,13 +3,16 @@
 import functools
 import hashlib
 import io
+import json
 import zipfile
 
+from ...module_utils.contract import caretaking
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.paths import PROGRAM
 from ...module_utils.contract.services import UNITS
 from .. import kit
-from .common import Situation
+from ..planning.schema import Settings
+from .common import Situation, proxy_environment
 from .record import Role
 from .steps import Steps
 
@@ -17,6 +20,7 @@ RECOVER = "sparkfleet-recover.service"
 TEMPLATES = {
     f"{UNITS}/sparkfleet-server@.service": "units/sparkfleet-server@.service.j2",
     f"{UNITS}/{RECOVER}": f"units/{RECOVER}.j2",
+    f"{UNITS}/{caretaking.UNIT}": f"units/{caretaking.UNIT}.j2",
 }
 NEEDRESTART = "/etc/needrestart/conf.d/sparkfleet.conf"
 
@@ -24,6 +28,8 @@ NEEDRESTART = "/etc/needrestart/conf.d/sparkfleet.conf"
 class AgentSteps(Steps, total=False):
     # Whether to install the program.
     program: bool
+    # Whether to write the caretaker's settings. They can hold secrets, and so are not among `files`.
+    settings: bool
 
 
 @functools.cache
@@ -46,11 +52,26 @@ def is_outdated(facts: Facts) -> bool:
     return facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest()
 
 
+def caretaker_settings(name: str, settings: Settings) -> str:
+    chosen = caretaking.CaretakerSettings(
+        host=name,
+        probation_hours=settings.probation_hours,
+        webhook=settings.webhook or "",
+        proxy=proxy_environment(settings) if settings.webhook else {},
+        folders=[settings.data_dir, "/var/lib/docker"],
+    )
+    return json.dumps({"format": 1, **chosen}) + "\n"
+
+
 def decide(host: Situation) -> AgentSteps | None:
     files = {path: kit.render(template, program=PROGRAM) for path, template in TEMPLATES.items()}
     if "needrestart" in host.facts["packages"]:
         files[NEEDRESTART] = kit.render("system/needrestart.conf.j2")
+    caretaker = {path: text for path, text in files.items() if path.endswith(caretaking.UNIT)}
+    must_restart = host.running(caretaking.UNIT, caretaker, restart=is_outdated(host.facts))
     steps = AgentSteps(
+        settings=bool(host.outdated({str(caretaking.SETTINGS): caretaker_settings(host.name, host.settings)})),
+        restart=[caretaking.UNIT] if must_restart else [],
         program=is_outdated(host.facts),
         files=host.outdated(files),
         enable=[] if host.facts["units"][RECOVER]["enabled"] else [RECOVER],
@@ -63,9 +84,9 @@ ROLE = Role(
     name="agent",
     order=10,
     summary="Installs sparkfleet-host and the units with which a host runs and recovers its servers.",
-    page="architecture",
+    page="unattended",
     decide=decide,
-    means="sparkfleet's program or units are missing, or of another version",
-    files=[PROGRAM, *TEMPLATES, NEEDRESTART],
-    units=[RECOVER],
+    means="sparkfleet's program, units or caretaker are missing, or not as this version and the inventory want them",
+    files=[PROGRAM, *TEMPLATES, NEEDRESTART, str(caretaking.SETTINGS)],
+    units=[RECOVER, caretaking.UNIT],
 )

@@ -22,7 +22,7 @@ def settle(run: Run, dry: bool) -> None:
         for host in rollout.hosts(run, Phase.OPERATE):
             if host not in run.results:
                 run.fail(host, f"the job {mode} was not run. Use its own playbook, with no plan_mode and no tags.")
-    if mode == Mode.UPGRADE and run.order.get():
+    if mode == Mode.UPGRADE and run.order.get() and run.fleet["upgrade"]:
         run.lock_news.put(upgrade.settle(run))
 
 
@@ -34,5 +34,6 @@ def outcome(run: Run) -> Outcome:
         final=any(failure["final"] for failure in failures.values()),
         switched=run.switched.hosts(),
         off=[host for host in run.fleet["hosts"] if run.is_off(host)],
+        waiting=[host for host, own in run.work.all().items() if own["waiting"]],
         warnings=[f"{host}: {warning}" for host, warnings in run.warnings.all().items() for warning in warnings],
     )

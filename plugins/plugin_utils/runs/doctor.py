@@ -93,7 +93,12 @@ def _examine_servers(facts: Facts, findings: Findings) -> None:
             findings.about(findings.host, model).error(
                 f"it is {server['health']}. Read `sparkfleet logs`; site.yml restarts it."
             )
-    for note in report.server_notes(facts):
+    for entry in facts["state"]["quarantine"].values():
+        if entry.get("fell_back_to", {}).get(entry["model"]) == facts["state"]["last_good"].get(entry["model"], ""):
+            findings.warn(
+                f"at {entry['at']} the host went back by itself from a release of {entry['model']}: {entry['why']}."
+            )
+    for note in report.server_notes(facts) + facts["damage"]:
         findings.warn(note)
 
 

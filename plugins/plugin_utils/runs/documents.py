@@ -17,6 +17,7 @@ class HostRules(TypedDict):
     batch_size: str
     retry: bool
     lock_minutes: int
+    canary_hours: float
 
 
 class Fleet(TypedDict):
@@ -52,9 +53,11 @@ class Work(TypedDict):
     jobs: dict[str, list[str]]
     switch: bool
     paused: Pause | None
+    # Why it keeps its releases until a canary's time is over, if it does. `releases` are then those that it has.
+    waiting: str
 
 
-IDLE = Work(steps={}, removal={}, releases=[], changes={}, jobs={}, switch=False, paused=None)
+IDLE = Work(steps={}, removal={}, releases=[], changes={}, jobs={}, switch=False, paused=None, waiting="")
 
 
 class Order(TypedDict):

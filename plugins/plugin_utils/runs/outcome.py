@@ -31,10 +31,13 @@ class Outcome(TypedDict, total=False):
     final: bool
     # From status and preview.
     ok: bool
+    # Where the lock file is.
+    folder: str
     hosts: "dict[str, HostStatus]"
     # From a run that reached its report. Each warning begins with its host.
     switched: list[str]
     off: list[str]
+    waiting: list[str]
     warnings: list[str]
     # From bench, tune and selftest.
     report: Report | None

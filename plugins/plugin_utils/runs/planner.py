@@ -12,7 +12,7 @@ from ..findings import Findings
 from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
-from . import owner, preflight, publishers, ranks, rollout, supply, work
+from . import canary, owner, preflight, publishers, ranks, rollout, supply, waiting, work
 from .documents import IDLE, Fleet, HostRules, Order, Work
 from .state import Run
 from .terms import DEPLOYING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
@@ -68,6 +68,7 @@ def check(run: Run, fleet: Fleet, variables: Variables, findings: Findings, chec
             batch_size=settings.batch_size,
             retry=settings.retry,
             lock_minutes=settings.lock_minutes,
+            canary_hours=settings.canary_hours,
         )
     for name in fleet["hosts"]:
         run.inspections[name] = work.inspection_request(plan.hosts[name], activity=fleet["mode"] == Mode.STATUS)
@@ -189,10 +190,26 @@ def _keep_pins(run: Run, plan: FleetPlan, variables: Variables, facts: dict[str,
         run.lock_news.put(f"{plan.folder / lockfile.NAME} has new pins. Commit it with the inventory.")
 
 
+def _defer_upgrade(run: Run, variables: Variables, facts: dict[str, Facts]) -> None:
+    """Make an upgrade a plain deployment while hosts have yet to take the last one."""
+    fleet, unheard = run.fleet, Findings()
+    if not (fleet["upgrade"] and any(rules["canary_hours"] for rules in fleet["rules"].values())):
+        return
+    run.asked.put({**fleet, "upgrade": []})
+    plan = replan(run, variables, facts, unheard)
+    pinned = [name for name in facts if not (unheard.failed or work.unpinned(plan.hosts[name], plan.lock))]
+    found = {name: work.deploy(plan.hosts[name], facts[name], plan, Scope.ALL, unheard) for name in pinned}
+    if behind := canary.is_under_way(waiting.candidates(run, found)):
+        run.lock_news.put(f"No pin was moved, so that {behind} can first take the release that the canary serves.")
+    else:
+        run.asked.put(fleet)
+
+
 def _deployment(
     run: Run, variables: Variables, facts: dict[str, Facts], findings: Findings, dry: bool
 ) -> tuple[dict[str, Work], list[str]]:
     """Return each host's work, and the hosts whose publications are out of date."""
+    _defer_upgrade(run, variables, facts)
     fleet, scope = run.fleet, run.fleet["scope"]
     plan = replan(run, variables, facts, findings)
     _pin(fleet, plan, facts, findings)
@@ -202,8 +219,12 @@ def _deployment(
     for name in facts:
         own = work.deploy(plan.hosts[name], facts[name], plan, scope, findings.about(name))
         found[name] = {**own, "steps": roles.within(own["steps"], fleet["roles"], findings.about(name))}
+    # Otherwise that is decided once the hosts outside --limit have been asked.
+    if waiting.covers_all_replicas(run):
+        found |= waiting.hold_back(run, found)
     run.network.put(network.describe(plan))
     if scope in (Scope.ALL, Scope.CACHE):
+        run.pinned.put(supply.pinned(plan.lock, lockfile.load(plan.folder)))
         for name, items in supply.to_fill(plan, facts, found).items():
             run.fills[name] = items
     stale = publishers.outdated(plan, list(facts), run)

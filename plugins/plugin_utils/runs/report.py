@@ -100,6 +100,8 @@ def _happened(run: Run, host: str, model: str, dry: bool) -> str:
         return "rolled back"
     if mode in JOBS:
         return mode if host in run.results else f"{mode} not run"
+    if work["waiting"] and not verb:
+        return "waiting"
     return verb or work["paused"] or "no change"
 
 
@@ -155,6 +157,8 @@ def _notes(run: Run, host: str, dry: bool) -> list[str]:
         notes.append(f"{'would prepare' if dry else 'prepared'} {', '.join(work['steps'])}")
     if sighting and host in run.switched:
         notes += kv_cache_notes(sighting, list(work["changes"]))
+    if work["waiting"]:
+        notes.append(f"{work['waiting']}. A later run carries on")
     notes += run.notes.get(host) or []
     if sighting:
         notes += server_notes(sighting)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.contract import operations
 from ...module_utils.contract.access import PairRequest
+from ...module_utils.contract.caretaking import CaretakerRequest
 from ...module_utils.contract.fetching import (
     Download,
     FetchRequest,
@@ -28,6 +29,7 @@ from ..findings import BadInput
 from ..planning import lockfile, pins, release
 from ..planning.fleet import HostPlan
 from ..planning.references import Image
+from ..prepare import agent
 from ..prepare.common import proxy_environment
 from ..reading import read_text
 from . import supply
@@ -138,6 +140,19 @@ def _prune(at: _Occasion) -> PruneRequest:
     return request
 
 
+@_builds(operations.MAKE_ROOM)
+def _make_room(at: _Occasion) -> PruneRequest:
+    request: PruneRequest = {**at.basics(), "wanted": at.run.work[at.host.name]["releases"]}
+    if at.host.is_cache:
+        request["pinned"] = at.run.pinned.get() or supply.pinned(lockfile.load(at.folder))
+    return request
+
+
+@_builds(operations.SET_CARETAKER)
+def _set_caretaker(at: _Occasion) -> CaretakerRequest:
+    return {"secrets": {"settings": agent.caretaker_settings(at.host.name, at.host.settings)}}
+
+
 @_builds(operations.PROVE_LINK)
 def _prove_link(at: _Occasion) -> LinkProofRequest:
     return {"peers": at.run.network.read()[at.host.name]["link_peers"]}
@@ -179,6 +194,8 @@ def _switch(at: _Occasion) -> SwitchRequest:
     if mode == Mode.ROLLBACK:
         stored = [StoredRelease(id=each["id"]) for each in work["releases"]]
         return {**at.basics(), "releases": [*stored], "hold": True, "event": Event.ROLLED_BACK}
+    if work["waiting"]:
+        return {**at.basics(), "releases": [StoredRelease(id=each["id"]) for each in work["releases"]]}
     is_canary = at.host.name in at.run.order.read()["canaries"]
     request: SwitchRequest = {
         **at.basics(),

@@ -2,7 +2,7 @@
 
 from ...module_utils.contract.state import HostState
 from ..findings import Findings
-from . import preflight, ranks, waves
+from . import preflight, ranks, waiting, waves
 from .documents import Order, Work
 from .state import Run
 from .terms import BRINGS, Phase
@@ -75,6 +75,9 @@ def _member(run: Run, host: str, wanted: list[str], batch_size: str) -> waves.Me
 def plan_waves(run: Run, findings: Findings) -> None:
     """Order the switch. This comes after the hosts are locked, and those outside --limit have said how they are."""
     fleet, order = run.fleet, run.order.read()
+    if not waiting.covers_all_replicas(run):
+        for host, own in waiting.hold_back(run, run.work.all()).items():
+            run.work[host] = own
     states = {host: sighting["state"] for host, sighting in run.sightings.all().items()}
     for host in fleet["hosts"]:
         check_quarantine(host, run.work[host], states, fleet["rules"][host]["retry"], findings)

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 from ...module_utils import atomic
 from ...module_utils.contract.access import AccessFacts
 from ...module_utils.contract.facts import Facts, InspectionRequest
-from ...module_utils.contract.fetching import CacheItem
+from ...module_utils.contract.fetching import CacheItem, Pinned
 from ...module_utils.contract.jobs import JobResult
 from ...module_utils.contract.measuring import TuningPlan
 from ...module_utils.contract.state import ServerSurvey, Survey
@@ -102,6 +102,8 @@ class Run:
         self.work: Shelf[Work] = Shelf(folder / "work")
         self.order: Slot[Order] = Slot(folder / "order.json")
         self.fills: Shelf[list[CacheItem]] = Shelf(folder / "fills")
+        # What the cache keeps: the pins before the run and after it.
+        self.pinned: Slot[Pinned] = Slot(folder / "pinned.json")
         self.upgrade: Slot[Upgrade] = Slot(folder / "upgrade.json")
         self.commit: Slot[str] = Slot(folder / "commit.json")
         self.tunings: Shelf[TuningPlan] = Shelf(folder / "tunings")

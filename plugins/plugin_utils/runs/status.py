@@ -4,18 +4,20 @@ from typing import TypedDict
 
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.release import Release
-from ...module_utils.contract.state import Health
+from ...module_utils.contract.state import Health, HistoryEntry
 from ...module_utils.contract.units import size
 from ...module_utils.contract.words import Word
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
+from ..planning.schema import Settings
 from ..prepare import roles
 from ..prepare.common import ARCHITECTURES
 from ..tables import table
-from . import planner, preflight, publishers, supply, work
+from . import aftercare, planner, preflight, publishers, supply, waiting, work
+from .aftercare import FellBack, ProbationStatus
 from .documents import IDLE, Work
 from .state import Run
-from .terms import Pause, Scope, Verb
+from .terms import BRINGS, Pause, Scope, Verb
 
 UNPUBLISHED = "its routes, keys or connector are not as the inventory wants them"
 HEADINGS = ["Host", "Model", "Release", "Commit", "Health", "Restarts", "Differs from the inventory"]
@@ -60,6 +62,8 @@ class ModelStatus(TypedDict):
     # What a run would do, and why.
     action: Verb | None
     drift: str
+    probation: ProbationStatus | None
+    fell_back: FellBack | None
 
 
 class GpuStatus(TypedDict):
@@ -86,6 +90,10 @@ class HostStatus(_EveryHostStatus, total=False):
     gpu_bytes: list[int | None]
     commit: str | None
     download_bytes: int
+    # Why it keeps its releases for now. That is no drift.
+    waiting: str
+    # Its own latest decisions.
+    events: list[HistoryEntry]
 
 
 class FleetStatus(TypedDict):
@@ -145,7 +153,7 @@ def _host_drift(own: Work, facts: Facts) -> list[str]:
     return found
 
 
-def _model(model: str, verb: Verb | None, own: Work, facts: Facts) -> ModelStatus:
+def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Settings) -> ModelStatus:
     status = ModelStatus(
         release=None,
         health=ABSENT,
@@ -154,7 +162,12 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts) -> ModelStatu
         nodes=[],
         action=None if own["paused"] else verb,
         drift=_why(model, verb, own, facts) if verb else "",
+        probation=aftercare.probation(model, facts, settings.probation_hours),
+        fell_back=None,
     )
+    wanted = next((each for each in own["releases"] if each["name"] == model), None)
+    if wanted and verb in BRINGS and (found := aftercare.fell_back(wanted, facts)):
+        status["fell_back"], status["drift"] = found, aftercare.advice(found)
     if server := facts["servers"].get(model):
         status["release"] = server["release"]["id"]
         status["health"] = server["health"]
@@ -167,7 +180,7 @@ def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> Host
     # A held or stopped host gets no work, and differs all the same.
     verbs = work.changes(own["releases"], facts) if own["paused"] else own["changes"]
     host, cards, rollout = plan.hosts[name], preflight.cards(facts), facts["state"]["rollout"]
-    drift = _host_drift(own, facts)
+    drift = _host_drift(own, facts) + aftercare.ailments(facts, host.settings.data_dir)
     if publishers.outdated(plan, [name], run):
         drift.append(UNPUBLISHED)
     return HostStatus(
@@ -179,9 +192,13 @@ def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> Host
         gpus=[GpuStatus(celsius=card["celsius"], mhz=card["mhz"], free=card["free"]) for card in cards],
         gpu_bytes=[card["total"] for card in cards],
         commit=(rollout and rollout.get("commit")) or None,
-        models={model: _model(model, verbs.get(model), own, facts) for model in {**facts["servers"], **verbs}},
+        models={
+            model: _model(model, verbs.get(model), own, facts, host.settings) for model in {**facts["servers"], **verbs}
+        },
         drift=drift,
         download_bytes=supply.download_size(own, facts),
+        waiting=own["waiting"],
+        events=aftercare.latest_events(facts),
     )
 
 
@@ -205,35 +222,51 @@ def _is_sound(host: HostStatus) -> bool:
 
 
 def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
+    facts = run.facts.all()
+    unpinned = {name: work.unpinned(plan.hosts[name], plan.lock) for name in facts}
+    found = {
+        name: work.deploy(plan.hosts[name], facts[name], plan, Scope.ALL, findings.about(name))
+        for name in run.fleet["hosts"]
+        if name in facts and not unpinned[name]
+    }
+    found |= waiting.hold_back(run, found)
     hosts = {}
     for name in run.fleet["hosts"]:
-        facts = run.facts.get(name)
-        if not facts:
+        if name not in facts:
             hosts[name] = _unanswered(run, name)
-        elif unpinned := work.unpinned(plan.hosts[name], plan.lock):
-            hosts[name] = _host(name, plan, facts, IDLE, run)
-            hosts[name]["drift"].append(f"sparkfleet.lock has no pin for {', '.join(unpinned)}")
-        else:
-            own = work.deploy(plan.hosts[name], facts, plan, Scope.ALL, findings.about(name))
-            hosts[name] = _host(name, plan, facts, own, run)
+            continue
+        hosts[name] = _host(name, plan, facts[name], found.get(name, IDLE), run)
+        if unpinned[name]:
+            hosts[name]["drift"].append(f"sparkfleet.lock has no pin for {', '.join(unpinned[name])}")
     return FleetStatus(ok=all(map(_is_sound, hosts.values())) and not findings.failed, hosts=hosts)
+
+
+def _health(model: ModelStatus) -> str:
+    if model["health"] != Health.HEALTHY:
+        return model["health"].upper()
+    if model["probation"]:
+        return f"{model['health']}, {aftercare.describe_probation(model['probation'])}"
+    return model["health"]
 
 
 def _rows(name: str, host: HostStatus) -> list[list[str]]:
     label = name if host["state"] == Presence.UP else f"{name} ({host['state']})"
-    rows = []
-    for model, each in host["models"].items():
-        health = each["health"] if each["health"] == Health.HEALTHY else each["health"].upper()
-        rows.append(
-            [label, model, each["release"] or "", host["commit"] or "", health, str(each["restarts"]), each["drift"]]
-        )
+    rows = [
+        [label, model, each["release"] or "", host["commit"] or "", _health(each), str(each["restarts"]), each["drift"]]
+        for model, each in host["models"].items()
+    ]
     if host["drift"] or not rows:
         rows.append([label, *[""] * 5, "\n".join(host["drift"]) or host.get("why", "")])
     return rows
 
 
 def render(document: FleetStatus) -> str:
-    return table(HEADINGS, [row for name, host in document["hosts"].items() for row in _rows(name, host)])
+    hosts = document["hosts"]
+    lines = [f"{name}: {host['waiting']}" for name, host in hosts.items() if host.get("waiting")]
+    for name, host in hosts.items():
+        lines += [f"{name}: at {each['at']}, {each['event']}: {each['detail']}" for each in host.get("events", [])]
+    grid = table(HEADINGS, [row for name, host in hosts.items() for row in _rows(name, host)])
+    return "\n\n".join(filter(None, [grid, "\n".join(lines)]))
 
 
 def preview(hosts: dict[str, HostStatus]) -> str:
@@ -244,6 +277,8 @@ def preview(hosts: dict[str, HostStatus]) -> str:
             if each["action"]:
                 lines.append(f"{name}: {model} would {_WOULD[each['action']]}: {each['drift']}")
         lines += [f"{name}: {each}" for each in host["drift"]]
+        if host.get("waiting"):
+            lines.append(f"{name}: {host['waiting']}")
         if host.get("download_bytes"):
             lines.append(f"{name}: would download at most {size(host['download_bytes'])}")
     return "\n".join(lines) or "A run would change nothing on the hosts that answered."

@@ -104,10 +104,10 @@ def peers(run: Run, host: str) -> list[str]:
     return []
 
 
-def pinned(lock: Lock) -> Pinned:
+def pinned(*locks: Lock) -> Pinned:
     return Pinned(
-        digests=[pin.digest for pins in lock.images.values() for pin in pins.values()],
-        hashes=[file.hash for pin in lock.models.values() for file in pin.files],
+        digests=[pin.digest for lock in locks for pins in lock.images.values() for pin in pins.values()],
+        hashes=[file.hash for lock in locks for pin in lock.models.values() for file in pin.files],
     )
 
 

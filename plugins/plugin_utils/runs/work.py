@@ -19,7 +19,7 @@ from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
 from ..prepare import container_toolkit, docker, roles
 from ..prepare.common import Situation, version
-from . import preflight
+from . import aftercare, preflight
 from .documents import IDLE, Work
 from .terms import BRINGS, STARTS, STOPS, Pause, Scope, Verb
 
@@ -129,7 +129,11 @@ def _jobs(releases: list[Release], verbs: dict[str, Verb], facts: Facts) -> dict
         operations.REHEARSE.name: new,
         operations.WEIGHTS.name: (each for each in managed if _lacks_weights(each, facts)),
     }
-    return {job: ids for job, chosen in needing.items() if (ids := [each["id"] for each in chosen])}
+    jobs = {job: ids for job, chosen in needing.items() if (ids := [each["id"] for each in chosen])}
+    downloads = operations.PULL.name in jobs or operations.WEIGHTS.name in jobs
+    if downloads and (facts["images"] or facts["weights"]):
+        jobs[operations.MAKE_ROOM.name] = [each["id"] for each in managed]
+    return jobs
 
 
 def _check(releases: list[Release], verbs: dict[str, Verb], facts: Facts, findings: Findings) -> None:
@@ -217,6 +221,8 @@ def deploy(host: HostPlan, facts: Facts, plan: FleetPlan, scope: str, findings: 
         findings.warn(paused.warning)
         return {**work, "paused": paused.kind}
     verbs = changes(releases, facts)
+    for ailment in aftercare.ailments(facts, host.settings.data_dir):
+        findings.warn(ailment)
     _check(releases, verbs, facts, findings)
     switch = bool(verbs or facts["state"]["attempt"])
     return {**work, "changes": verbs, "jobs": _jobs(releases, verbs, facts), "switch": switch}

@@ -20,6 +20,9 @@ argument_specs:
       sparkfleet_soak_seconds:
         type: float
         description: How long a canary must keep serving before the others follow.
+      sparkfleet_canary_hours:
+        type: float
+        description: How long a like host must have served a release before a host with a healthy one takes it.
       sparkfleet_retry:
         type: bool
         description: Try a quarantined release again. Give it with `-e`.

@@ -3,6 +3,10 @@
   sparkfleet.kit.job: {name: prove_link}
   when: "'prove_link' in lookup('sparkfleet.kit.run', 'jobs')"
 
+- name: Remove the images and weights that no kept release needs
+  sparkfleet.kit.job: {name: make_room}
+  when: "'make_room' in lookup('sparkfleet.kit.run', 'jobs')"
+
 - name: Pull images by digest
   sparkfleet.kit.job: {name: pull}
   when: "'pull' in lookup('sparkfleet.kit.run', 'jobs')"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...contract.state import Event, Failure, Incident, Ledger
-from ...contract.units import now
+from ...contract.units import duration, now
 from . import events
 from .server import Server, no_service
 
@@ -49,8 +49,7 @@ class Budget:
 
     def _outlook(self, ledger: Ledger) -> str:
         if ledger["retry_at"] and not ledger["endangered"]:
-            minutes = max(ledger["retry_at"] - self.platform.time(), 0) / 60
-            return f"the host tries again in {minutes:.0f} minutes"
+            return f"the host tries again in {duration(max(ledger['retry_at'] - self.platform.time(), 0))}"
         return "`sparkfleet start` or site.yml tries again"
 
     def strike(self, struck: bool, is_starting: bool = False) -> None:

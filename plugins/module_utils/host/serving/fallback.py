@@ -44,7 +44,6 @@ class Fallback(Switch):
         state["previous"] = {} if self.state["previous"] == self.target else self.state["previous"]
         recovery.quarantine(state, failed, f"it failed twice on probation: {self.why}")
         state["quarantine"][failed["id"]]["fell_back_to"] = {name: self.target[name] for name in self.changed}
-        state["quarantine"][failed["id"]]["image"] = failed["image"]["digest"]
         for name in self.changed:
             state["probation"][name] = Probation(
                 release=self.target[name],

@@ -43,9 +43,13 @@ def tidy(platform: Platform) -> None:
     records.store.flush()
     for name in filter(records.store.is_damaged, records.names()):
         events.tell(platform, Event.DAMAGED, name, _mend(records, name))
-    state = records.state()
+    state, folders = records.state(), events.settings(platform)["folders"]
     for name in (STATE, *map(release_name, kept_releases(state))):
         records.store.ensure_spare(name)
+    for release_id in set(records.release_ids()) - kept_releases(state):
+        # Pruning learns from these where an earlier data folder was.
+        if (release := records.find_release(release_id)) and release["data_dir"] in folders:
+            records.forget_release(release_id)
     _bound_quarantine(records, state)
     records.tidy_history(HISTORY_KEPT)
 

@@ -107,7 +107,7 @@ def _sweep_files(kept: list[Release], data_dir: str, pinned: Pinned | None, swep
 
 def _sweep_blobs(store: Path, hashes: set[str], pinned: Pinned | None, swept: Swept) -> None:
     needed = hashes | cache.blobs_of(pinned, store) if pinned else hashes
-    stale = [blob for blob in store.glob("[0-9a-f]" * 40 + "*") if blob.name not in needed]
+    stale = [blob for blob in store.glob("[0-9a-f]" * 40 + "*") if blob.stem not in needed]
     for blob in stale:
         blob.unlink()
     if stale:
@@ -137,14 +137,15 @@ def _one_on_each_disk(folders: set[str]) -> list[Path]:
 
 
 def prune(request: PruneRequest, say: Say) -> JobResult:
-    """Remove all but what the last good releases, and the ones before them, need."""
+    """Remove all but what the last good releases, the ones before them and the ways back need."""
     with recovery.switch_lock(LAUNCHER, say):
         state, stored = Records().state(), _stored()
         data_dirs = _data_dirs(request, stored)
         disks = _one_on_each_disk({*data_dirs, image_store.folder(containers.ask("/info") or {})})
         before = sum(map(disk.free_bytes, disks))
         ids = kept_releases(state)
-        swept = sweep([release for release in stored if release["id"] in ids], data_dirs, request.get("pinned"))
+        kept = [release for release in stored if release["id"] in ids] + request.get("wanted", [])
+        swept = sweep(kept, data_dirs, request.get("pinned"))
         for release in stored:
             if release["id"] not in ids:
                 Records().forget_release(release["id"])
@@ -154,6 +155,12 @@ def prune(request: PruneRequest, say: Say) -> JobResult:
             freed = max(sum(map(disk.free_bytes, disks)) - before, 0)
             outcome = f"removed {', '.join(swept.removed)}; {size(freed)} freed"
         return JobResult(changed=bool(swept.removed), notes=[outcome, *swept.notes], warnings=swept.warnings)
+
+
+def make_room(request: PruneRequest, say: Say) -> JobResult:
+    """Prune before a download, so that nightlies cannot fill the disk. With nothing to remove, it says nothing."""
+    result = prune(request, say)
+    return result if result["changed"] else {**result, "notes": []}
 
 
 def clear(request: JobRequest, say: Say) -> JobResult:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from ...contract.caretaking import SETTINGS, CaretakerRequest
 from ...contract.errors import HostError
 from ...contract.jobs import JobRequest, JobResult, StoredRelease, SwitchRequest
 from ...contract.state import Event, Health, Mark
 from ...contract.units import now
 from ...contract.words import Say
+from ..base import system
 from ..base.platform import Launcher
 from ..base.records import Records
 from . import door, recovery, server
@@ -61,6 +63,13 @@ def unhold(request: JobRequest, _: Say, platform: Launcher = LAUNCHER) -> JobRes
         records.save_state({**state, "hold": None})
         records.note(Event.UNHELD, request["by"], "")
         return {"changed": True, "notes": ["follows the inventory again from the next run"]}
+
+
+def set_caretaker(request: CaretakerRequest, _: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    """Write the caretaker's settings, which it reads at each look."""
+    system.make_folder(SETTINGS.parent)
+    platform.write(SETTINGS, request["secrets"]["settings"])
+    return {"changed": True}
 
 
 def recover(platform: Launcher = LAUNCHER) -> None:
