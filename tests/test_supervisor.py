@@ -136,3 +136,16 @@ def test_ranks_end_when_their_link_is_cut_and_return_with_it(pair):
     assert [pair.running(host) for host in pair.hosts] == [{}, {}]
     pair.host.is_linked = True
     pair.assert_sound()
+
+
+@pytest.mark.parametrize("is_sour", [True, False])
+def test_after_a_failed_request_a_server_loses_its_clients_only_while_it_fails_a_probe(fleet, is_sour):
+    fleet.host.take_care(probation_hours=0)
+    engine = fleet.host.engine_of("a")
+    engine.is_wedged = is_sour
+    fleet.host.failed_ports.add(8000)
+    fleet.world.run(20)
+    assert fleet.admitted(fleet.host) == (set() if is_sour else {"a"})
+    engine.is_wedged = False
+    fleet.world.run(3)
+    assert (fleet.admitted(fleet.host), len(fleet.host.launches)) == ({"a"}, 1)

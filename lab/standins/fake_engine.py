@@ -24,6 +24,7 @@ FAULTS = {
     "no-start": "exits while it loads",
     "never-ready": "loads for ever",
     "dies": "reports healthy, and exits with 0 at the first request",
+    "errors": "reports healthy, and answers 500 to every completion",
     "garbage": "every token is !",
     "repeats": "answers, then loops",
     "reasoning-garbage": "loops in the field reasoning",
@@ -66,6 +67,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--fake-kv-gib", help="the cache's size to log, as vLLM does")
     parser.add_argument("--fake-slots", type=int, default=1)
     parser.add_argument("--fake-life-seconds", type=float, default=0, help="exit with 0 this long after the start")
+    parser.add_argument("--fake-sour-seconds", type=float, default=0, help="turn bad this long after the start")
+    parser.add_argument("--fake-sour-fault", choices=FAULTS, default="errors", help="how it then behaves")
     options, others = parser.parse_known_args(argv)
     if "--no-mmap" in others:
         sys.exit("error: invalid argument: --no-mmap")
@@ -84,6 +87,10 @@ class Engine(ThreadingHTTPServer):
         self.ready_at = time.monotonic() + (1e9 if self.fault == "never-ready" else options.fake_start_seconds)
         self.slot = threading.Semaphore(options.fake_slots)
         self.tokens = self.requests = 0
+        if options.fake_sour_seconds:
+            souring = threading.Timer(options.fake_sour_seconds, setattr, (self, "fault", options.fake_sour_fault))
+            souring.daemon = True
+            souring.start()
 
     def handle_error(self, *_: Any) -> None:
         """Clients hang up on a faulty server."""
@@ -174,6 +181,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.body)
         if self.refused():
             return
+        if self.server.fault == "errors":
+            return self.reply(500, {"error": {"message": "EngineCore encountered an issue."}})
         if self.server.fault == "dies":
             print("RuntimeError: CUDA error: an illegal memory access was encountered", flush=True)
             print("EngineDeadError: EngineCore encountered an issue.", flush=True)

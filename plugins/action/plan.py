@@ -112,7 +112,8 @@ class ActionModule(KitAction):
         findings = Findings()
         plan = planner.look(self.state, self.fleet_variables(findings), findings)
         document = status.examine(self.state, plan, findings)
-        outcome.tell(Outcome(ok=document["ok"], hosts=document["hosts"], findings=outcome.listed(findings)))
+        listed = outcome.listed(findings)
+        outcome.tell(Outcome(ok=document["ok"], hosts=document["hosts"], findings=listed, folder=str(plan.folder)))
         self.say("\n\n".join(filter(None, [status.render(document), findings.text()])))
         if not document["ok"] and self.state.fleet["mode"] == Mode.STATUS:
             raise Refused("the fleet is not as the inventory wants it.")

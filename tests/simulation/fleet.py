@@ -16,6 +16,7 @@ POLICY = {
 }
 # Longer than any switch, with its restore.
 PATIENCE = 400
+NAMES = ("one", "two", "three", "four", "five", "six", "seven", "eight")
 
 
 class Mishap(enum.Enum):
@@ -47,7 +48,7 @@ def release(name, version, fault="none", **policy):
         "port": 8000 + ord(name) - ord("a"),
         "devices": [],
         "data_dir": "/data",
-        "image": {"digest": f"sha256:{version}"},
+        "image": {"name": "engine:nightly", "digest": f"sha256:{version}"},
         "policy": {key: {**usual, **policy.get(key, {})} for key, usual in POLICY.items()},
     }
 
@@ -61,7 +62,7 @@ def shared(whole, rank):
 class Fleet:
     def __init__(self, size=1):
         self.world = World()
-        self.hosts = [Host(self, name) for name in ("one", "two")[:size]]
+        self.hosts = [Host(self, name) for name in NAMES[:size]]
         self.host = self.hosts[0]
         self.steps, self.planted, self.runs = [], {}, 0
         self.messages, self.is_webhook_down = [], False
@@ -92,11 +93,11 @@ class Fleet:
         for engine in filter(None, map(host.engine_of, self.admitted(host))):
             assert engine.fault not in BAD, f"clients were let in to {engine.release['id']}"
 
-    def jobs(self, job, requests):
+    def jobs(self, job, requests, hosts=None):
         """Run a job on each host at once. A result is None if its host lost power."""
         self.runs += 1
-        results = {}
-        for host, request in zip(self.hosts, requests, strict=False):
+        results, hosts = {}, hosts or self.hosts[: len(requests)]
+        for host, request in zip(hosts, requests, strict=True):
             whole = {"by": "test", "rollout": {"run": str(self.runs), "time": self.runs}, "data_dir": "/", **request}
 
             def keep(process, name=host.name):
@@ -104,7 +105,7 @@ class Fleet:
 
             host.run_until_done("job", lambda platform, whole=whole: job(whole, lambda _: None, platform), keep)
         assert self.world.run(PATIENCE, lambda: len(results) == len(requests)), "a job did not end"
-        return [results[host.name] for host in self.hosts[: len(requests)]]
+        return [results[host.name] for host in hosts]
 
     def switch(self, *releases, **options):
         """Switch the first host."""

@@ -180,6 +180,12 @@ class Process:
         engine = self.host.listener(port)
         return int(bool(engine and engine.is_busy()))
 
+    def await_failed_request(self, port, seconds):
+        self.sleep(seconds)
+        has_failed = port in self.host.failed_ports
+        self.host.failed_ports.discard(port)
+        return has_failed
+
     def ask(self, address):
         other = self.host.fleet.at(address)
         return members.own_state(other.observer) if other.is_on and other.is_linked and self.host.is_linked else None
@@ -268,6 +274,8 @@ class Host:
         self.processes, self.units, self.engines, self.locks = [], {}, {}, {}
         self.is_on, self.is_linked, self.lacks_memory, self.boots = True, True, False, 0
         self.is_full, self.docker_has_own_disk, self.docker_restarts = False, False, 0
+        # Where the front door has seen a client's request fail.
+        self.failed_ports = set()
         # A test may do something to each new engine.
         self.on_launch = None
         # For tests to look at.

@@ -37,6 +37,8 @@ PROXY, RELAY, CONNECTOR = home(Service.PROXY), home(Service.RELAY), home(Service
 
 HAPROXY = "/usr/sbin/haproxy"
 PROXY_RUN = Path("/run/sparkfleet-proxy")
+# With an engine's port, the file there by which the door tells that the engine has answered 500.
+FAILURE_NOTE = "failed-"
 CARRIER_SOCKET = "/run/sparkfleet-carrier.sock"
 # The servers to which the front door passes requests.
 ADMITTED = Path("/run/sparkfleet-door/admitted")

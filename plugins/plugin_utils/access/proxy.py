@@ -72,6 +72,7 @@ def configuration(
     usual = {
         "run": access.PROXY_RUN,
         "folder": PROXY.folder,
+        "failure_note": access.FAILURE_NOTE,
         "admitted": access.ADMITTED,
         "carrier": access.CARRIER_SOCKET,
         "max_body": access.MAX_BODY,

@@ -22,6 +22,8 @@ from ...contract.access import MAX_BODY
 BUDGET = 8 * MAX_BODY
 TOO_LARGE = f"The body is larger than the limit of {MAX_BODY >> 20} MiB."
 QUEUE_SECONDS, RETRY_SECONDS, IDLE_SECONDS = 30, 3, 600
+# With their pauses, these outlast the time that a gateway takes to drop a failing replica.
+TRIES = 5
 PIECE = 1 << 16
 _ERRORS = {400: "invalid_body", 413: "request_too_large", 503: "unavailable"}
 _parsing = threading.Lock()
@@ -113,6 +115,12 @@ def _connected(router: str, client: socket.socket) -> Iterator[tuple[socket.sock
         yield onward, watched
 
 
+def _is_broken(status: bytes, reply: bytes) -> bool:
+    """Say whether another replica may do better. A door's own 502 means that the request may have killed its engine."""
+    is_from_door = b"\r\nx-sparkfleet-replica:" in reply.partition(b"\r\n\r\n")[0]
+    return status == b"500" or (status == b"502" and not is_from_door)
+
+
 def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget) -> Iterator[bytes]:
     """Send the request on, and return its reply in pieces. The body is let go when the reply begins."""
     stream = stack.enter_context(client.makefile("rb"))
@@ -131,12 +139,13 @@ def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget)
             first, tries = _await(onward, watched), tries + 1
             # HAProxy cannot repeat a request of this size itself.
             status = first[9:12] or b"502"
-            broken += status == b"502"
-            if not ((status == b"502" and broken < 3) or (status == b"503" and time.monotonic() < deadline)):
+            is_worth_a_try = _is_broken(status, first)
+            broken += is_worth_a_try
+            if not ((is_worth_a_try and broken < TRIES) or (status == b"503" and time.monotonic() < deadline)):
                 return chain([first], iter(lambda: _await(onward, watched), b""))  # noqa: B023
             onward.close()
             # A door that refuses before the body is in looks broken too, until the health checks have noticed.
-            time.sleep(0.7 if status == b"502" else 0.1)
+            time.sleep(0.7 if is_worth_a_try else 0.1)
 
 
 def carry(client: socket.socket, router: str, budget: Budget) -> None:

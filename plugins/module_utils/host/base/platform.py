@@ -89,6 +89,9 @@ class Platform(Clock, Disk, Systemd, Protocol):
     def open_requests(self, port: int) -> int:
         """Count the requests that the front door has open at the engine on this port."""
 
+    def await_failed_request(self, port: int, seconds: float) -> bool:
+        """Wait so long for the front door to see this port's engine fail a request, and say whether it did."""
+
     def ask(self, address: str) -> LinkAnswer | None:
         """Read another host's state over the link. None if it does not answer."""
 

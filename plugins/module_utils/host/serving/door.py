@@ -8,7 +8,7 @@ from ...contract.release import finish_seconds
 from ...contract.status import Phase
 from ...contract.words import Say, Word
 from ..base.platform import Platform
-from . import members, server
+from . import light_check, members, server
 from .server import Flag, Server
 
 USER = "sparkfleet-proxy"
@@ -17,6 +17,7 @@ ADMITTED = Path("/run/sparkfleet-door/admitted")
 NOTICE_DRAIN_SECONDS, NOTICE_ADMIT_SECONDS = 2, 1
 # The health checks in a row that a frozen engine may miss.
 _MISSES = 2
+_LOOK_SECONDS, _SOUR_SECONDS = 5, 2
 
 
 class Admission(Word):
@@ -34,7 +35,7 @@ def _admission(each: Server) -> Admission:
     withheld = each.flag(Flag.WITHHELD)
     if each.phase() != Phase.SERVING or withheld == Admission.CLOSED or each.is_worker:
         return Admission.CLOSED
-    if withheld or each.flag(Flag.SILENT) is not None:
+    if withheld or each.flag(Flag.SILENT) is not None or each.flag(Flag.SOUR) is not None:
         return Admission.DRAINING
     return Admission.OPEN
 
@@ -116,20 +117,29 @@ def turn_away(each: Server, say: Say) -> None:
     """Drain a server that is about to be ended, and leave the door open for the engine that follows it."""
     for warning in drain(each.platform, [each], say):
         say(warning)
-    each.set_flag(Flag.SILENT, "")
+    each.set_flag(Flag.SOUR, "")
     each.clear_flag(Flag.WITHHELD)
 
 
+def _set(each: Server, flag: Flag, is_set: bool) -> None:
+    if is_set == (each.flag(flag) is not None):
+        return
+    if is_set:
+        each.set_flag(flag, "")
+    else:
+        each.clear_flag(flag)
+    refresh(each.platform)
+
+
 def mind(each: Server) -> None:
-    """Keep clients away from an engine that has frozen, long before the watchdog ends it. It never returns."""
-    platform, misses = each.platform, 0
+    """Keep clients away from an engine that has frozen or fails its requests, until it answers. It never returns."""
+    platform, misses, is_sour = each.platform, 0, False
     while True:
-        platform.sleep(5)
-        misses = misses + 1 if _exists(platform) and not each.endpoint(10).answers() else 0
-        is_flagged = each.flag(Flag.SILENT) is not None
-        if misses >= _MISSES and not is_flagged:
-            each.set_flag(Flag.SILENT, "")
-            refresh(platform)
-        elif misses < _MISSES and is_flagged:
-            each.clear_flag(Flag.SILENT)
-            refresh(platform)
+        has_failed = platform.await_failed_request(each.release["port"], _SOUR_SECONDS if is_sour else _LOOK_SECONDS)
+        if not _exists(platform):
+            continue
+        if has_failed or is_sour:
+            is_sour = bool(light_check.flaw(each))
+            _set(each, Flag.SOUR, is_sour)
+        misses = 0 if each.endpoint(10).answers() else misses + 1
+        _set(each, Flag.SILENT, misses >= _MISSES)

@@ -18,16 +18,19 @@ def _flaw_of_chat(server: Server) -> str:
     endpoint = server.endpoint(watchdog.LONGEST_PATIENCE)
     question = [{"role": "user", "content": checks.QUESTION}]
     reply = endpoint.complete({"model": server.name, "messages": question, "max_tokens": TOKENS, "temperature": 0})
-    if flaw := garbage.flaw(reply.reasoning) or garbage.flaw(reply.content):
-        return f"garbage: the reply {flaw}"
+    if found := garbage.flaw(reply.reasoning) or garbage.flaw(reply.content):
+        return f"garbage: the reply {found}"
     # A reply that was cut short may still have been on its way to the answer.
     if reply.finish == "stop" and "paris" not in reply.content.casefold():
         return f"wrong answer: expected 'Paris' and got {reply.content.strip()[:120]!r}"
     return ""
 
 
-def _flaw(server: Server) -> str:
-    """Ask once. No answer at all is no flaw: a full queue looks the same, and the watchdog tells those apart."""
+def flaw(server: Server) -> str:
+    """Ask once, and say what is wrong.
+
+    No answer at all is no flaw: a full queue looks the same, and the watchdog tells those apart.
+    """
     must_answer = server.policy["checks"].get("answer", {}).get("level", Verdict.FAIL) == Verdict.FAIL
     fault: Fault | None = None
     if server.release["task"] == "chat" and must_answer:
@@ -45,6 +48,6 @@ def run(server: Server) -> str:
     for number in range(TRIES):
         if number:
             server.platform.sleep(0.5)
-        if not (flaw := _flaw(server)):
+        if not (found := flaw(server)):
             return ""
-    return flaw
+    return found

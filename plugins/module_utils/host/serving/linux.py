@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from ...contract import access
 from ...contract.link import STATE_PORT
 from ...contract.memory import Card, Holder
 from ...contract.status import LinkAnswer
@@ -97,6 +98,15 @@ class Linux(LocalDisk):
         rows = [line.split() for line in system.read("/proc/net/tcp").splitlines()[1:]]
         of_proxy = [row for row in rows if account and row[7] == str(account[0])]
         return sum(row[2].endswith(f":{port:04X}") and row[3] in _OPEN_STATES for row in of_proxy)
+
+    def await_failed_request(self, port: int, seconds: float) -> bool:
+        note, deadline = Path(access.PROXY_RUN) / f"{access.FAILURE_NOTE}{port}", time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(0.25)
+            if note.exists():
+                note.unlink(missing_ok=True)
+                return True
+        return False
 
     def ask(self, address: str) -> LinkAnswer | None:
         try:

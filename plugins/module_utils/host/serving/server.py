@@ -33,9 +33,10 @@ class Flag(Word):
     KILLED = "killed"
     # Which kind of failure that was.
     FAILURE = "failure"
-    # While either of these exists, the front door sends clients elsewhere.
+    # While one of these exists, the front door sends clients elsewhere.
     WITHHELD = "withheld"
     SILENT = "silent"
+    SOUR = "sour"
 
 
 class StartTimedOut(HostError):

@@ -13,12 +13,12 @@ from .server import Server
 _EVENTS_READ = 20
 
 
-def _of_server(each: Server, is_active: bool) -> ServerSurvey:
+def of_server(each: Server, is_active: bool) -> ServerSurvey:
     ledger = each.ledger()
     return ServerSurvey(
         release=public(each.release),
         health=each.health(is_active),
-        enabled=each.unit in LOCAL.servers_at_boot(),
+        enabled=each.unit in each.platform.servers_at_boot(),
         container=each.container(),
         swapped=each.is_swapped(),
         restarts=ledger["restarts"],
@@ -42,7 +42,7 @@ def deployment(more_units: list[str]) -> Survey:
         state=state,
         units=units,
         previous=[public(release) for release in previous.values()],
-        servers={name: _of_server(each, units[each.unit]["active"]) for name, each in servers.items()},
+        servers={name: of_server(each, units[each.unit]["active"]) for name, each in servers.items()},
         events=[each for each in records.history(_EVENTS_READ) if each["by"] == THE_HOST],
         damage=records.damage(state),
     )
