@@ -1,6 +1,8 @@
 import ast
 import csv
 import json
+import os
+import socket
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -8,9 +10,15 @@ import pytest
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import paths
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.memory import memory_demand
-from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import quarantined
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.state import is_proven, quarantined
 from ansible_collections.sparkfleet.kit.plugins.module_utils.download import blobs, model
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import containers, lease, records, system
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base import (
+    containers,
+    deadline,
+    lease,
+    records,
+    system,
+)
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.fetching import layout, weights
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.probing import memory
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import survey
@@ -154,3 +162,28 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(tmp_path, serve,
     with pytest.raises(HostError, match="401"):
         download(tmp_path, front, "org/gated", hub.TOKEN)
     assert layout.present(download(tmp_path, front, "org/open", hub.TOKEN))
+
+
+def test_a_call_that_blocks_ends_and_says_where(tmp_path):
+    os.mkfifo(pipe := tmp_path / "never written")
+    with pytest.raises(HostError, match=r"the call did not end within 0.1 s: it is stuck in system.read"):
+        deadline.within(0.1, "the call", lambda: system.read(pipe))
+    pipe.write_text("")
+
+
+def test_a_frozen_docker_is_waited_for_once(tmp_path, monkeypatch):
+    for name, value in (("SOCKET", str(tmp_path / "d.sock")), ("_PATIENCE", 0.5), ("_silent_until", 0)):
+        monkeypatch.setattr(containers, name, value)
+    with socket.socket(socket.AF_UNIX) as frozen:
+        frozen.bind(containers.SOCKET)
+        frozen.listen()
+        assert [containers.ask(path) for path in ("/info", "/containers/json")] == [None, None]
+        frozen.accept()[0].close()
+        frozen.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            frozen.accept()
+
+
+def test_the_last_good_release_of_a_record_from_before_probation_is_proven(monkeypatch):
+    monkeypatch.setattr(paths, "STATE", ROOT / "tests/formats/host")
+    assert is_proven(records.Records().state(), "smol")

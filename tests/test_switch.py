@@ -189,3 +189,9 @@ def test_no_node_stops_while_the_other_has_not_begun():
     assert "two did not begin its part" in result["error"]
     fleet.assert_sound()
     assert fleet.host.launches == ["a1-none-rank0"]
+
+
+def test_turning_speculation_off_is_not_too_slow():
+    fleet = Fleet()
+    fleet.switch({**release("a", 1, checks=TIMED), "argv": ["serve", "--speculative-config", "{}"]})
+    assert "error" not in fleet.switch(release("a", 2, "slow", checks=TIMED))

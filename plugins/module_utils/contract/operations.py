@@ -45,6 +45,8 @@ class Call(Generic[Request, Reply]):
     handler: str
     # Whether it can change the host. If so, it is never made under --check.
     changes: bool
+    # After this long the host gives up on it, and says where it was stuck.
+    seconds: int = 90
 
 
 @dataclass(frozen=True)
@@ -65,18 +67,18 @@ INSPECT: Call[InspectionRequest, Facts] = Call("inspect", "inspection.inspect", 
 SURVEY: Call[Nothing, Survey] = Call("survey", "calls.survey", changes=False)
 HISTORY: Call[HistoryRequest, Texts] = Call("history", "calls.history", changes=False)
 LOGS: Call[LogsRequest, Texts] = Call("logs", "serving.survey.logs", changes=False)
-ASK: Call[AskRequest, Texts] = Call("ask", "calls.ask", changes=False)
+ASK: Call[AskRequest, Texts] = Call("ask", "calls.ask", changes=False, seconds=3600)
 LOCK: Call[LockRequest, LockReply] = Call("lock", "calls.lock", changes=True)
 RENEW: Call[LeaseRequest, RenewReply] = Call("renew", "calls.renew", changes=True)
 UNLOCK: Call[UnlockRequest, Changed] = Call("unlock", "calls.unlock", changes=True)
 POLL: Call[Poll, PollReply] = Call("job", "calls.poll", changes=True)
-AWAIT_SERVERS: Call[Nothing, Nothing] = Call("await_servers", "calls.await_servers", changes=True)
+AWAIT_SERVERS: Call[Nothing, Nothing] = Call("await_servers", "calls.await_servers", changes=True, seconds=4 * 3600)
 DAEMON_JSON: Call[DaemonJsonRequest, Changed] = Call("daemon_json", "calls.daemon_json", changes=True)
 MAKE_IDENTITY: Call[Nothing, Changed] = Call("make_identity", "calls.make_identity", changes=True)
 MAKE_TUNNEL_KEY: Call[Nothing, Changed] = Call("make_tunnel_key", "calls.make_tunnel_key", changes=True)
 END_TUNNELS: Call[Nothing, Changed] = Call("end_tunnels", "calls.end_tunnels", changes=True)
-PUBLISH: Call[PublishRequest, PublishReply] = Call("publish", "access.services.publish", changes=True)
-PROVE: Call[ProveRequest, ProveReply] = Call("prove", "access.services.prove", changes=True)
+PUBLISH: Call[PublishRequest, PublishReply] = Call("publish", "access.services.publish", changes=True, seconds=300)
+PROVE: Call[ProveRequest, ProveReply] = Call("prove", "access.services.prove", changes=True, seconds=1800)
 
 PULL: Job[FetchRequest, JobResult] = Job("pull", "fetching.images.pull", changes=True, stages=True)
 WEIGHTS: Job[FetchRequest, JobResult] = Job("weights", "fetching.weights.fetch", changes=True, stages=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+import copy
 import json
 import math
 import struct
 import threading
+import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,10 +24,24 @@ from .client import Endpoint, Fault, Reply
 QUESTION = "What is the capital of France?"
 SHORT, LONG = 256, 4096
 FAIL_BELOW, WARN_BELOW = 0.4, 0.7
+# Greedy decoding makes sound models loop in their thought.
+SAMPLING = {"temperature": 0.6, "seed": 1}
+# With speculation, a sound engine gives broken JSON now and then.
+JSON_TRIES = 3
+
+Prompt = str | list[FreeForm]
 
 
 class Doubt(Exception):
     """Worth a warning, but no proof of a broken server."""
+
+
+class Garbage(Fault):
+    """A reply that is no language."""
+
+
+def _is_whole(reply: Reply) -> bool:
+    return reply.finish != "length"
 
 
 @dataclass
@@ -42,8 +58,7 @@ class Session:
     is_shared: Callable[[], bool] = bool
     figures: Speed = field(default_factory=Speed)
 
-    def send(self, prompt: str | list[FreeForm], max_tokens: int, **extra: object) -> Reply:
-        """Send one request, and raise if the reply is garbage or another model's."""
+    def _complete(self, prompt: Prompt, max_tokens: int, extra: Mapping[str, object]) -> Reply:
         body: FreeForm = {"model": self.model, "temperature": 0, **extra}
         body["max_tokens"] = min(max_tokens, self.context // 2) if self.context else max_tokens
         if self.task == "completion":
@@ -52,32 +67,49 @@ class Session:
             body["messages"] = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         if extra.get("stream"):
             body["stream_options"] = {"include_usage": True}
-        reply = self.endpoint.complete(body)
+        return self.endpoint.complete(body)
+
+    def send(self, prompt: Prompt, max_tokens: int, **extra: object) -> Reply:
+        """Send one request, and raise if the reply is garbage or another model's."""
+        reply = self._complete(prompt, max_tokens, extra)
+        if "temperature" not in extra and garbage.flaw(reply.reasoning):
+            reply = self._complete(prompt, max_tokens, {**extra, **SAMPLING})
         if reply.model and reply.model not in (self.model, *self.names):
             raise Fault(f"the answer came from the model {reply.model!r}, not {self.model!r}")
         for part, text in (("reasoning", reply.reasoning), ("content", reply.content)):
             # A small base model loops by nature when it is left to continue a text.
             if self.task == "chat" and (flaw := garbage.flaw(text)):
-                raise Fault(f"garbage: the {part} {flaw}")
+                raise Garbage(f"garbage: the {part} {flaw}")
         return reply
 
-    def ask(self, prompt: str | list[FreeForm], **extra: object) -> Reply:
-        """Return a reply that got past its thinking."""
-        # The longer try samples, because greedy decoding makes sound models loop in long thought.
-        for budget, sampling in ((SHORT, {}), (LONG, {"temperature": 0.6, "seed": 1})):
-            reply = self.send(prompt, budget, **extra, **sampling)
-            if reply.content.strip() or reply.calls:
-                return reply
-            if not reply.reasoning.strip():
-                raise Fault("the answer is empty")
-            if reply.finish != "length":
-                raise Fault("the answer is empty and all text came as reasoning: check the reasoning parser")
+    def _send_long(self, prompt: Prompt, short_seconds: float, extra: Mapping[str, object]) -> Reply:
+        """Send the long try. Unless it is streamed it is silent to its end, so its limit follows the model's pace."""
+        patient = copy.copy(self)
+        if not extra.get("stream"):
+            patient.endpoint = copy.copy(self.endpoint)
+            patient.endpoint.timeout = max(self.endpoint.timeout, 2 * short_seconds * LONG / SHORT)
+        return patient.send(prompt, LONG, **extra, **SAMPLING)
+
+    def ask(self, prompt: Prompt, is_enough: Callable[[Reply], bool] = _is_whole, **extra: object) -> Reply:
+        """Return a reply that got past its thinking. One that was cut is asked for again, unless it `is_enough`."""
+        began = time.monotonic()
+        reply = self.send(prompt, SHORT, **extra)
+        if reply.finish == "length" and not is_enough(reply):
+            reply = self._send_long(prompt, time.monotonic() - began, extra)
+        if reply.content.strip() or reply.calls:
+            return reply
+        if not reply.reasoning.strip():
+            raise Fault("the answer is empty")
+        if reply.finish != "length":
+            raise Fault("the answer is empty and all text came as reasoning: check the reasoning parser")
         raise Doubt("the model ran out of tokens while thinking; its reasoning looks sound, but it gave no answer")
 
-    def expect(self, prompt: str | list[FreeForm], word: str, **extra: object) -> None:
-        answer = self.ask(prompt, **extra).content
-        if word.casefold() not in answer.casefold():
-            raise Fault(f"wrong answer: expected {word!r} and got {answer.strip()[:120]!r}")
+    def expect(self, prompt: Prompt, word: str, **extra: object) -> None:
+        def has_word(reply: Reply) -> bool:
+            return word.casefold() in reply.content.casefold()
+
+        if not has_word(reply := self.ask(prompt, has_word, **extra)):
+            raise Fault(f"wrong answer: expected {word!r} and got {reply.content.strip()[:120]!r}")
 
 
 def _listed_models(endpoint: Endpoint) -> dict[str, FreeForm]:
@@ -151,16 +183,26 @@ def speed(session: Session, settings: CheckSettings) -> None:
         raise Doubt("the reply came in one piece, so its speed could not be measured")
 
 
+def _is_json_object(reply: Reply) -> bool:
+    try:
+        return isinstance(json.loads(reply.content), dict)
+    except ValueError:
+        return False
+
+
 def json_mode(session: Session, _: CheckSettings) -> None:
     prompt = 'Reply with a JSON object that has one key, "capital", whose value is the capital of France.'
-    reply = session.ask(prompt, response_format={"type": "json_object"})
-    try:
-        if isinstance(json.loads(reply.content), dict):
+    broken = ""
+    for failures in range(JSON_TRIES):
+        reply = session.ask(prompt, _is_json_object, response_format={"type": "json_object"})
+        if _is_json_object(reply) and failures:
+            raise Doubt(f"JSON mode gave a JSON object only at try {failures + 1}, after {broken}")
+        if _is_json_object(reply):
             return
-    except ValueError:
         if reply.finish == "length" and reply.content.lstrip().startswith("{"):
-            raise Doubt("the model ran out of tokens inside its JSON") from None
-    raise Fault(f"JSON mode gave no JSON object: {reply.content.strip()[:120]!r}")
+            raise Doubt("the model ran out of tokens inside its JSON")
+        broken = repr(reply.content.strip()[:120])
+    raise Fault(f"JSON mode gave no JSON object: {broken}")
 
 
 def _tool(name: str) -> FreeForm:

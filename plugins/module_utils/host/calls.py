@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..contract import operations
 from ..contract.errors import HostError
 from . import handlers
-from .base import jobs, lease, system
+from .base import deadline, jobs, lease, system
 from .base.records import Records
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ if TYPE_CHECKING:
 
 
 def answer(name: str, request: FreeForm) -> object:
-    return handlers.load(operations.CALLS[name].handler)(request)
+    call = operations.CALLS[name]
+    handler = handlers.load(call.handler)
+    return deadline.within(call.seconds, f"the call {name}", lambda: handler(request))
 
 
 def survey(_: Nothing) -> Survey:

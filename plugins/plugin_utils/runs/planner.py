@@ -195,14 +195,15 @@ def _defer_upgrade(run: Run, variables: Variables, facts: dict[str, Facts]) -> N
     fleet, unheard = run.fleet, Findings()
     if not (fleet["upgrade"] and any(rules["canary_hours"] for rules in fleet["rules"].values())):
         return
-    run.asked.put({**fleet, "upgrade": []})
+    run.fleet = {**fleet, "upgrade": []}
     plan = replan(run, variables, facts, unheard)
     pinned = [name for name in facts if not (unheard.failed or work.unpinned(plan.hosts[name], plan.lock))]
     found = {name: work.deploy(plan.hosts[name], facts[name], plan, Scope.ALL, unheard) for name in pinned}
     if behind := canary.is_under_way(waiting.candidates(run, found)):
         run.lock_news.put(f"No pin was moved, so that {behind} can first take the release that the canary serves.")
+        run.asked.put(run.fleet)
     else:
-        run.asked.put(fleet)
+        run.fleet = fleet
 
 
 def _deployment(

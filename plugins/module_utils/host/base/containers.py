@@ -8,6 +8,7 @@ import io
 import json
 import os
 import socket
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from . import system
 TAG = "sparkfleet.local/engine"
 SOCKET = "/var/run/docker.sock"
 LABEL = "sparkfleet.release"
+_PATIENCE = 30
+# A frozen Docker is waited for once, and not again for each question.
+_silent_until = 0.0
 
 
 class Socket(http.client.HTTPConnection):
@@ -33,11 +37,17 @@ class Socket(http.client.HTTPConnection):
 
 def ask(path: str) -> Any:
     """Read from the engine's socket, at a tenth of the cost of the docker command. None if there is no answer."""
-    connection = Socket("docker", timeout=30)
+    global _silent_until
+    if time.monotonic() < _silent_until:
+        return None
+    connection = Socket("docker", timeout=_PATIENCE)
     try:
         connection.request("GET", path)
         response = connection.getresponse()
         return json.load(response) if response.status == 200 else None
+    except TimeoutError:
+        _silent_until = time.monotonic() + _PATIENCE
+        return None
     except (OSError, ValueError, http.client.HTTPException):
         return None
     finally:

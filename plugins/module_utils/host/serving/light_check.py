@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...contract.state import Verdict
-from ...endpoint import checks, garbage
+from ...endpoint import checks
 from ...endpoint.client import Fault
 from . import watchdog
 from .server import Server
@@ -15,11 +15,11 @@ _SERVER_ERROR = 500
 
 
 def _flaw_of_chat(server: Server) -> str:
-    endpoint = server.endpoint(watchdog.LONGEST_PATIENCE)
-    question = [{"role": "user", "content": checks.QUESTION}]
-    reply = endpoint.complete({"model": server.name, "messages": question, "max_tokens": TOKENS, "temperature": 0})
-    if found := garbage.flaw(reply.reasoning) or garbage.flaw(reply.content):
-        return f"garbage: the reply {found}"
+    session = checks.Session(server.endpoint(watchdog.LONGEST_PATIENCE), server.name, names=server.release["aliases"])
+    try:
+        reply = session.send(checks.QUESTION, TOKENS)
+    except checks.Garbage as error:
+        return str(error)
     # A reply that was cut short may still have been on its way to the answer.
     if reply.finish == "stop" and "paris" not in reply.content.casefold():
         return f"wrong answer: expected 'Paris' and got {reply.content.strip()[:120]!r}"

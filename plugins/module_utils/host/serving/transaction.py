@@ -20,7 +20,7 @@ from .launching import LAUNCHER
 from .neighbours import Neighbours
 from .recovery import going_on, summary
 from .server import Server, StartTimedOut
-from .verification import baseline, verify
+from .verification import baseline, speculation, verify
 
 
 def _requested(request: SwitchRequest, records: Records) -> list[Release]:
@@ -104,6 +104,9 @@ class Switch:
         """Return the speed to which a new release is held, or 0. Other weights have a speed of their own."""
         before = self.old.get(name)
         if name not in self.changed or not before or before.release["model"] != self.new[name].release["model"]:
+            return 0
+        # The check's counting is easy to draft, so it would be many times slower with less speculation.
+        if speculation(before.release) != speculation(self.new[name].release):
             return 0
         return baseline(self.state["verified"].get(name, {}))
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from ...contract.errors import HostError
 from ...contract.memory import chosen_cards
-from ...contract.release import peers_of
+from ...contract.release import Release, peers_of
 from ...contract.state import CheckResult, Verdict, Verified
 from ...contract.units import now
 from ...endpoint import checks
@@ -14,11 +16,23 @@ from .server import Flag, Server
 
 # Below this share of its maximum under load, a GPU's clock is stuck.
 _STUCK_CLOCK = 0.35
+_SPECULATING = re.compile(r"\b(spec|speculative|draft|drafts|mtp)\b")
 
 
 def baseline(verified: Verified) -> float:
     """Return the speed that a release has shown it can reach, or 0. Older records have only their last figure."""
     return verified.get("best_tok_s", verified.get("tok_s", 0))
+
+
+def speculation(release: Release) -> list[str]:
+    """Return the words of a release's command that set up speculative decoding."""
+    words, is_about_it = [], False
+    for word in release["argv"]:
+        if word.startswith("--"):
+            is_about_it = bool(_SPECULATING.search(word.partition("=")[0]))
+        if is_about_it:
+            words.append(word)
+    return words
 
 
 def verify(server: Server, earlier: Verified | None = None, last_good_tok_s: float = 0) -> Verified:
