@@ -85,3 +85,14 @@ def test_commands_are_quiet_at_each_end_of_the_bounds(quietly, tmp_path):
     assert "all-minilm-l6-v2" in quietly("sparkfleet", "recipes", cwd=folder)
     assert "org/model" in quietly("sparkfleet", "import", pasted, cwd=folder)
     assert "site.yml" in quietly("ansible-playbook", "--syntax-check", "site.yml", cwd=folder)
+
+
+def test_a_deployment_is_quiet_at_each_end_of_the_bounds(lab, node, quietly, tmp_path):
+    folder = tmp_path / "fleet"
+    quietly("sparkfleet", "init", folder, cwd=tmp_path)
+    lab.override(args={"installed-in": tmp_path.name})
+    shutil.copy(fleet.INVENTORY, folder / "inventory/hosts.yml")
+    quietly("ansible-playbook", "site.yml", cwd=folder)
+    assert tmp_path.name in node.container()["Args"]
+    assert "lab-01" in quietly("sparkfleet", "status", cwd=folder)
+    assert "Paris" in quietly("sparkfleet", "ask", "What is the capital of France?", cwd=folder)
