@@ -42,10 +42,11 @@ lint: setup
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
+	$(VENV)/lint-imports --no-cache --no-logo
 	$(VENV)/ansible-lint
 
 unit: setup
-	$(VENV)/pytest -q
+	$(VENV)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 # MOLECULE_GLOB spares a warning about where collections keep their scenarios.
 scenarios: setup

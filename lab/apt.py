@@ -50,5 +50,4 @@ def fetch_wheels(system: System) -> None:
     ]
     needs = [each for each in metadata.requires("sparkfleet") or [] if "extra ==" not in each]
     pip, shared = (sys.executable, "-m", "pip"), ("--constraint", str(constraints), "--find-links", str(wheels))
-    run(*pip, "wheel", *shared, "--wheel-dir", wheels, "www-authenticate")  # published as source only
     run(*pip, "download", *options, *shared, "--dest", wheels, *needs)

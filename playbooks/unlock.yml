@@ -8,4 +8,4 @@
       sparkfleet.kit.call:
         name: unlock
         request:
-          run: null
+          run: "{{ unlock_run | default(none) }}"

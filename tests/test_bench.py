@@ -9,7 +9,8 @@ from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import ben
 from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint.client import Endpoint, Reply
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import BadInput
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import options, report, selftest, steps, tune
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import options, report, selftest
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import measurements, tune
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -210,23 +211,23 @@ def test_a_run_asks_for_trials_and_words_their_result(tmp_path):
     run = begun(tmp_path, "a", arguments={"mode": "tune", "options": {"model": "m", "trials": 2}})
     (tmp_path / "sparkfleet.lock").write_text(pinned().text())
     run.facts["a"] = facts()
-    request = steps.tuning_request(replace(plan(PLAIN, lock=pinned())[0], name="a"), run, {"by": "me"})
+    request = measurements.tuning_request(replace(plan(PLAIN, lock=pinned())[0], name="a"), run, {"by": "me"})
     assert (request["by"], request["model"], request["settings"]["trials"]) == ("me", "m", 2)
     choice = [1] + [0] * (len(request["sizes"]) - 1)
     trial = {"choice": choice, "rates": [20, 20], "discarded": ""}
     run.results["a"] = {"original": [[10, 10], [10, 10]], "trials": [trial], "best": choice}
-    text = steps.conclude(run, {}, None, print)["text"]
+    text = measurements.conclude(run, {}, None, print)["text"]
     assert "For 100% more tokens a second" in text
     assert yaml.safe_load(text.rpartition("\n\n")[2]) == {"sparkfleet_overrides": {"m": {"args": {"max-num-seqs": 8}}}}
 
 
 def test_a_run_reports_a_hosts_benchmark_in_the_stored_format(tmp_path, fake):
     run = begun(tmp_path, "a", arguments={"mode": "bench", "options": {"concurrency": [1], "output_tokens": 8}})
-    settings = steps.bench_request(run, {})["settings"]
+    settings = measurements.bench_request(run, {})["settings"]
     run.results["a"] = {"results": {"m": benchmark.of_endpoint(Endpoint(fake()), "smol", "chat", settings, print)}}
     host = plan(PLAIN, lock=pinned())[0]
     seen = facts(servers={"m": {"release": rendered(PLAIN), "health": "healthy"}})
-    made = steps.conclude(run, {"a": seen}, SimpleNamespace(hosts={"a": host}, lock=pinned()), print)["report"]
+    made = measurements.conclude(run, {"a": seen}, SimpleNamespace(hosts={"a": host}, lock=pinned()), print)["report"]
     stored = report.load(ROOT / "tests/formats/bench.json")
     for part in (lambda each: each, lambda each: each["results"][0], lambda each: each["results"][0]["deployments"][0]):
         assert set(part(made)) == set(part(stored))

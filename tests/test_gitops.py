@@ -157,7 +157,7 @@ def test_a_stored_state_is_saved_as_it_was_read(tmp_path):
     Fleet(tmp_path)
     shutil.copy(stored := ROOT / "tests/formats/controller-state.json", tmp_path / "state.json")
     loop.Controller(tmp_path, None).save()
-    assert json.loads((tmp_path / "state.json").read_text()) == json.loads(stored.read_text())
+    assert json.loads((tmp_path / "state.json").read_text()) == json.loads(stored.read_text()) | {"waiting": []}
 
 
 def test_a_stored_state_opens(tmp_path):

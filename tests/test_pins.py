@@ -94,7 +94,7 @@ def test_a_geometry_that_cannot_be_read_is_reported(endpoint):
 
 
 def test_no_process_starts_while_nothing_is_missing_and_one_that_dies_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(pin_process, "_PROGRAM", "raise SystemExit('no module named dxf')")
+    monkeypatch.setattr(pin_process, "_PROGRAM", "raise SystemExit('no module named yaml')")
     assert not completed(tmp_path, pinned(), {"m": PLAIN})[1].items
     text = completed(tmp_path, pinned(), {"m": PLAIN}, ["images"])[1].text()
-    assert text == "error: the process that resolves pins ended with status 1. no module named dxf"
+    assert text == "error: the process that resolves pins ended with status 1. no module named yaml"

@@ -1,13 +1,18 @@
 """Releases that pass their checks and turn bad later, on two hosts behind a gateway."""
 
+import functools
 import itertools
 import json
+import signal
+import subprocess
 import time
 
 import pytest
 
+from lab import fleet
 from lab.clients import ask, client, steady_load
 from lab.common import wait_for
+from lab.user import PROGRAMS, environment
 
 # Time for the run to end, as the light check waits for that.
 LIFE_SECONDS = 20
@@ -120,3 +125,31 @@ def test_a_full_disk_is_named_and_a_crashed_engine_restarts_on_it(lab, good, nod
     finally:
         node.sh(f"umount --lazy {folder} && rm -r /root/kept")
         node.reboot()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_an_interrupted_deploy_switches_no_further_host_and_gives_back_its_locks(lab, good, number):
+    canary, other = lab.hosts
+    set_release(lab, **{"fake-start-seconds": 3})
+    command = [PROGRAMS / "sparkfleet", "deploy", "-i", fleet.INVENTORY]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # A background job would inherit a SIGINT that is ignored.
+    hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run = subprocess.Popen(command, env=environment(), text=True, preexec_fn=hear, **streams)
+    wait_for("the canary's switch", lambda: canary.state()["attempt"])
+    run.send_signal(number)
+    assert "A switch that has begun goes on" in run.communicate()[0]
+    wait_for("its end", lambda: last_good(canary) != good)
+    time.sleep(4)
+    assert (last_good(other), other.state()["attempt"]) == (good, None)
+    assert not any(host.succeeds("test -e /var/lib/sparkfleet/rollout-lock.json") for host in lab.hosts)
+
+
+def test_a_frozen_docker_is_not_restarted(lab, good, node):
+    process = node.process_of("docker")
+    node.sh(f"kill -STOP {process}")
+    try:
+        assert "Docker is running but does not answer" in lab.site(ok=False)
+    finally:
+        node.sh(f"kill -CONT {process}")
+    assert node.process_of("docker") == process

@@ -8,7 +8,7 @@ from ..module_utils.contract.calls import LockReply, LockRequest, Nothing, Unloc
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils import ansible_private
 from ..plugin_utils.action_base import KitAction, TaskResult
-from ..plugin_utils.runs import keeper, owner
+from ..plugin_utils.runs import keeper, outcome, owner
 from ..plugin_utils.runs.terms import known
 from ..plugin_utils.runs.trouble import CallFailed
 
@@ -37,6 +37,7 @@ class ActionModule(KitAction):
                 ansible_private.remove_remote_folder(self)
 
         self.state.locked[self.target] = True
+        outcome.tell_locked(self.target, lease["owner"]["run"])
         # First, or the keeper would take this task's folder on the host for its own.
         ansible_private.remove_remote_folder(self)
         keeper.start(self.state, self.target, lease["seconds"], renew)

@@ -17,7 +17,7 @@ from ..plugin_utils.runs.outcome import Outcome
 from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MEASURING, Mode, Phase, known
 
 if TYPE_CHECKING:
-    from ..plugin_utils.measuring.steps import Conclusion
+    from ..plugin_utils.runs.measurements import Conclusion
 
 # Ansible's own process, which imports this before it forks a worker for the task.
 _PLAYBOOK_PID = os.getpid()
@@ -140,11 +140,11 @@ class ActionModule(KitAction):
 
     def measured(self) -> "Conclusion":
         """Make the report of bench, tune or selftest, which go by the hosts whatever is wrong with the inventory."""
-        from ..plugin_utils.measuring import steps
+        from ..plugin_utils.runs import measurements
 
         facts = self.state.facts.all()
         plan = planner.replan(self.state, self.fleet_variables(Findings()), facts, Findings())
-        return steps.conclude(self.state, facts, plan, self.say)
+        return measurements.conclude(self.state, facts, plan, self.say)
 
     def report(self) -> None:
         from ..plugin_utils.runs import closing, report

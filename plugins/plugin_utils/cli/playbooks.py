@@ -3,12 +3,16 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field, fields
+import threading
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from types import FrameType
 from typing import NamedTuple, cast
+from urllib.parse import unquote
 
 import yaml
 
@@ -84,6 +88,37 @@ def _exit_status(ansibles: int, told: Outcome) -> int:
     return 2 if told.get("bad_input") or ansibles in _ANSIBLE_BAD_INPUT else 1
 
 
+def _interrupt(_signal: int, _frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _wait(playbook: "subprocess.Popen[bytes]") -> int:
+    """Wait for a playbook. Ctrl-C or SIGTERM ends it too, so that it switches no further host."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, _interrupt) if is_main else None
+    try:
+        return playbook.wait()
+    except KeyboardInterrupt:
+        # On this signal Ansible ends its workers too.
+        playbook.terminate()
+        playbook.wait()
+        raise
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _after_interruption(flags: Flags, hosts: list[str], run_id: str) -> None:
+    """Say what goes on without the run, and give back its locks."""
+    print(
+        "\nInterrupted. A switch that has begun goes on, and ends verified or undone; no other host begins one. "
+        "`sparkfleet status` shows where each host stands. Giving back the rollout lock.",
+        file=sys.stderr,
+    )
+    if launch("unlock", replace(flags, limit=",".join(hosts)), {"unlock_run": run_id}, subprocess.DEVNULL).status:
+        print("Not every lock could be given back. `sparkfleet unlock` frees them.", file=sys.stderr)
+
+
 def launch(
     playbook: str, flags: Flags, variables: FreeForm | None = None, output: int | None = None, errors: int | None = None
 ) -> Ended:
@@ -104,7 +139,13 @@ def launch(
             outcome.VARIABLE: str(outcome_file),
         }
         command = [program, str(kit.ROOT / f"playbooks/{playbook}.yml"), "-e", f"@{variables_file}", *flags.words()]
-        status = subprocess.call(command, env=environment, stdout=output, stderr=errors)
+        environment[outcome.LOCKED_VARIABLE] = str(locked := Path(scratch, "locked"))
+        try:
+            status = _wait(subprocess.Popen(command, env=environment, stdout=output, stderr=errors))
+        except KeyboardInterrupt:
+            if marks := sorted(locked.glob("*")):
+                _after_interruption(flags, [unquote(mark.name) for mark in marks], marks[0].read_text())
+            raise
         told = cast(Outcome, json.loads(outcome_file.read_text())) if outcome_file.exists() else Outcome()
     return Ended(_exit_status(status, told), told)
 

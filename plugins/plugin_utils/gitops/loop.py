@@ -158,6 +158,11 @@ class Controller:
         """Whether the last good commit is the latest that was read. A later one may have revoked a key."""
         return self.state["good"] == self.state["trusted"]
 
+    def deploy_again(self, hosts: list[str]) -> tuple[int, Outcome]:
+        """Deploy the last good commit to these hosts."""
+        skipped = None if self.may_publish else "publish"
+        return self.run("deploy", self.state["good"], plan_locked=True, limit=",".join(hosts), skip_tags=skipped)
+
     def put_lock_back(self, outcome: Outcome) -> bool:
         """Push a lock file without the images that hosts have given up, and say whether there were any."""
         if self.state["good"] != self.state["commit"] or "folder" not in outcome:
@@ -176,10 +181,7 @@ class Controller:
         if not due or not self.may_try:
             return False
         limit = [name for name, host in up.items() if name in due or host["is_shared"]]
-        skipped = None if self.may_publish else "publish"
-        code, outcome = self.run(
-            "deploy", self.state["good"], plan_locked=True, limit=",".join(limit), skip_tags=skipped
-        )
+        code, outcome = self.deploy_again(limit)
         if code:
             self.back_off()
             self.tell(Event.UNREPAIRED, _errors(outcome), self.state["good"], Topic.REPAIR)
@@ -218,8 +220,7 @@ class Controller:
         # Also after a success, or a fault that keeps returning would defeat the restart budget.
         self.back_off()
         limit = [name for name, host in up.items() if repairs_all or name in due or host["is_shared"]]
-        skipped = None if self.may_publish else "publish"
-        code, outcome = self.run("deploy", good, plan_locked=True, limit=",".join(limit), skip_tags=skipped)
+        code, outcome = self.deploy_again(limit)
         if code:
             self.tell(Event.UNREPAIRED, _errors(outcome), good, Topic.REPAIR)
             return

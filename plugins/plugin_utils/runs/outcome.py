@@ -4,7 +4,9 @@ import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
+from urllib.parse import quote
 
+from ...module_utils import atomic
 from ...module_utils.contract.benchmarks import Report
 from ..findings import Findings
 
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 # Names the file to write it to.
 VARIABLE = "SPARKFLEET_OUTCOME_FILE"
+# Names a folder for a file of each locked host, so that the command can unlock them after an interruption.
+LOCKED_VARIABLE = "SPARKFLEET_LOCKED_FOLDER"
 
 
 class StoredFinding(TypedDict):
@@ -55,3 +59,8 @@ def tell(outcome: Outcome) -> None:
     """Leave the outcome for the sparkfleet command, if that started this run."""
     if path := os.environ.get(VARIABLE):
         Path(path).write_text(json.dumps(outcome))
+
+
+def tell_locked(host: str, run_id: str) -> None:
+    if folder := os.environ.get(LOCKED_VARIABLE):
+        atomic.replace(Path(folder, quote(host, safe="")), run_id, durable=False)

@@ -74,10 +74,10 @@ def check(run: Run, fleet: Fleet, variables: Variables, findings: Findings, chec
         run.inspections[name] = work.inspection_request(plan.hosts[name], activity=fleet["mode"] == Mode.STATUS)
     _find_hooks(run, fleet, plan, findings, check_hook)
     if fleet["mode"] in MEASURING:
-        from ..measuring import steps
+        from . import measurements
 
         wants = {name: fleet["wants"][name] for name in fleet["hosts"]}
-        fleet["options"] = steps.check(fleet["mode"], fleet["options"], wants)
+        fleet["options"] = measurements.check(fleet["mode"], fleet["options"], wants)
     run.asked.put(fleet)
 
 

@@ -169,16 +169,16 @@ def _pair(at: _Occasion) -> PairRequest:
 
 @_builds(operations.BENCH)
 def _bench(at: _Occasion) -> BenchRequest:
-    from ..measuring import steps
+    from . import measurements
 
-    return steps.bench_request(at.run, at.basics())
+    return measurements.bench_request(at.run, at.basics())
 
 
 @_builds(operations.TUNE)
 def _tune(at: _Occasion) -> TuningRequest:
-    from ..measuring import steps
+    from . import measurements
 
-    return steps.tuning_request(at.host, at.run, at.basics())
+    return measurements.tuning_request(at.host, at.run, at.basics())
 
 
 def _secret_variables(host: HostPlan, rendered: Release) -> dict[str, str]:

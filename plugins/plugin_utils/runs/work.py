@@ -129,10 +129,14 @@ def _jobs(releases: list[Release], verbs: dict[str, Verb], facts: Facts) -> dict
         operations.REHEARSE.name: new,
         operations.WEIGHTS.name: (each for each in managed if _lacks_weights(each, facts)),
     }
-    jobs = {job: ids for job, chosen in needing.items() if (ids := [each["id"] for each in chosen])}
-    downloads = operations.PULL.name in jobs or operations.WEIGHTS.name in jobs
-    if downloads and (facts["images"] or facts["weights"]):
-        jobs[operations.MAKE_ROOM.name] = [each["id"] for each in managed]
+    return _with_pruning({job: ids for job, some in needing.items() if (ids := [each["id"] for each in some])}, facts)
+
+
+def _with_pruning(jobs: dict[str, list[str]], facts: Facts) -> dict[str, list[str]]:
+    """Have a host that has downloaded before make room for the next download."""
+    fetched = jobs.get(operations.PULL.name) or jobs.get(operations.WEIGHTS.name)
+    if fetched and (facts["images"] or facts["weights"]):
+        return {**jobs, operations.MAKE_ROOM.name: fetched}
     return jobs
 
 

@@ -54,7 +54,7 @@ class Switch:
         self.is_repair = not (self.changed or self.removed)
         self.attempt = recovery.open_attempt(platform, request["by"], self.target, self.touched)
         self.attempt["groups"] = [group_of(self.new[name].release) for name in self.changed]
-        self.docker_life = platform.docker_life() if self.touched else ""
+        self.docker_life = ""
         self.verified: dict[str, Verified] = {}
         # The server that is blamed if something fails now.
         self.current: Server | None = None
@@ -166,6 +166,7 @@ class Switch:
 
     def replace(self) -> None:
         """Take every step up to the commit."""
+        self.docker_life = self.platform.docker_life()
         starting = [self.new[name] for name in self.repaired + self.changed]
         if starting:
             kept = [self.old[name] for name, health in self.health.items() if health == Health.HEALTHY]

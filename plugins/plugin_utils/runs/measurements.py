@@ -14,12 +14,12 @@ from ...module_utils.contract.words import FreeForm, Say
 from ..access.network import offered
 from ..findings import BadInput, Findings, nearest
 from ..fit import review
+from ..measuring import options, report, selftest
 from ..planning import lockfile
 from ..planning.fleet import FleetPlan, HostPlan
-from ..runs import work
-from ..runs.state import Run, Shelf
-from ..runs.terms import Mode
-from . import options, report, selftest, tune
+from . import tune, work
+from .state import Run, Shelf
+from .terms import Mode
 
 
 class Conclusion(TypedDict):

@@ -16,14 +16,14 @@ from ...module_utils.endpoint import load
 from .. import kit
 from ..findings import BadInput, Findings
 from ..fit import review
+from ..measuring.options import Tune
 from ..planning import release
 from ..planning.fleet import HostPlan
 from ..planning.lockfile import Lock
 from ..planning.model import ModelPlan
 from ..prepare.common import ARCHITECTURES
-from ..runs import work
 from ..tables import table
-from .options import Tune
+from . import work
 
 
 def _current(model: ModelPlan, name: str) -> Any:
