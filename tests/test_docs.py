@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import tomllib
 import yaml
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils import kit
@@ -91,3 +92,10 @@ def test_so_does_every_whole_inventory(tmp_path, block):
 def test_the_example_of_cases_is_read(tmp_path):
     (tmp_path / "cases.yml").write_text(*examples("cases"))
     assert options.settings(options.Bench(cases=[str(tmp_path / "cases.yml")]))["cases"][0]["name"] == "refunds"
+
+
+def test_the_first_steps_name_what_a_fresh_system_lacks():
+    steps = (ROOT / "README.md").read_text().partition("## Try it")[0]
+    oldest = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"].removeprefix(">=")
+    for need in (f"Python {oldest} or later", "apt install python3-venv", "macOS", "sparkfleet_allow_reboot"):
+        assert need in steps

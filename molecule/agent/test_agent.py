@@ -54,3 +54,9 @@ def test_needrestart_leaves_a_server_running_after_an_update_of_libc(lab, node):
     assert node.process_of("bystander") != bystander
     assert node.process_of(UNIT) == server
     node.sh("systemctl stop bystander")
+
+
+def test_the_caretaker_runs_and_only_root_reads_its_settings(node):
+    assert node.infra.service("sparkfleet-caretaker").is_running
+    assert node.infra.service("sparkfleet-caretaker").is_enabled
+    assert node.infra.file("/etc/sparkfleet/caretaker.json").mode == 0o600
