@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from types import FrameType
 from typing import NamedTuple, cast
 from urllib.parse import unquote
 
@@ -88,24 +89,17 @@ def _exit_status(ansibles: int, told: Outcome) -> int:
     return 2 if told.get("bad_input") or ansibles in _ANSIBLE_BAD_INPUT else 1
 
 
-def _interrupt(_signal: int, _frame: FrameType | None) -> None:
-    raise KeyboardInterrupt
-
-
-def _wait(playbook: "subprocess.Popen[bytes]") -> int:
-    """Wait for a playbook. Ctrl-C or SIGTERM ends it too, so that it switches no further host."""
-    is_main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, _interrupt) if is_main else None
+@contextmanager
+def _ended_by_sigterm() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, on which subprocess ends the playbook too. Only the main thread gets signals."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return playbook.wait()
-    except KeyboardInterrupt:
-        # On this signal Ansible ends its workers too.
-        playbook.terminate()
-        playbook.wait()
-        raise
+        yield
     finally:
-        if is_main:
-            signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, before)
 
 
 def _after_interruption(flags: Flags, hosts: list[str], run_id: str) -> None:
@@ -141,7 +135,8 @@ def launch(
         command = [program, str(kit.ROOT / f"playbooks/{playbook}.yml"), "-e", f"@{variables_file}", *flags.words()]
         environment[outcome.LOCKED_VARIABLE] = str(locked := Path(scratch, "locked"))
         try:
-            status = _wait(subprocess.Popen(command, env=environment, stdout=output, stderr=errors))
+            with _ended_by_sigterm():
+                status = subprocess.call(command, env=environment, stdout=output, stderr=errors)
         except KeyboardInterrupt:
             if marks := sorted(locked.glob("*")):
                 _after_interruption(flags, [unquote(mark.name) for mark in marks], marks[0].read_text())
