@@ -28,7 +28,7 @@ FAULTS = [
     Fault(
         "a step is not recorded before it is taken",
         "transaction",
-        "self.records.save_state(self.state)\n        self.current = subject",
+        "self.records.save_state(self.state, may_wait=self.is_repair)\n        self.current = subject",
         "self.current = subject",
     ),
     Fault(
@@ -50,7 +50,7 @@ FAULTS = [
     Fault("a trial outlasts its commit", "recovery", "platform.remove(server.scratch_of(slug) / Flag.TRIAL)", "pass"),
     Fault("engines start at the same time", "supervisor", 'exclusive("start")', "exclusive(self.server.slug)"),
     Fault(
-        "a crashed engine is not restarted", "supervisor", "DO_NOT_RESTART if is_spent else RESTART", "DO_NOT_RESTART"
+        "a crashed engine is not restarted", "supervisor", "DO_NOT_RESTART if is_final else RESTART", "DO_NOT_RESTART"
     ),
     Fault("a rank outlives its partner", "supervisors", "        self.platform.background(self.follow)\n", ""),
     Fault("the watchdog takes a failed probe for an answer", "watchdog", "if not probe(server, patience):", "if True:"),

@@ -48,6 +48,13 @@ def test_the_command_and_the_playbook_give_one_message_for_a_syntax_error(tmp_pa
     assert command.status == 2
 
 
+def test_an_offline_plan_misses_a_hook_file(tmp_path):
+    (file := tmp_path / "hosts.yml").write_text(HOSTS + "    sparkfleet_hooks: {after_switch: tell.yml}\n")
+    assert (
+        f"sparkfleet_hooks.after_switch: there is no file {tmp_path}/tell.yml" in sparkfleet_plan(file, ok=False).text
+    )
+
+
 def test_a_mistake_in_an_ini_file_has_its_line(tmp_path):
     (file := tmp_path / "hosts").write_text("[sparks]\none\ntwo dgx-spark\n")
     (line,) = sparkfleet_plan(file, ok=False).text.strip().splitlines()

@@ -106,6 +106,9 @@ class Engine(ThreadingHTTPServer):
             return "I see nothing" if self.fault == "blind" else "Red"
         if request.get("ignore_eos"):
             return " ".join(map(str, range(request["max_tokens"] + 1)))
+        return self.recall(prompt)
+
+    def recall(self, prompt: str) -> str:
         if word := re.search(r"code word is (\w+)", prompt[-2000:] if self.fault == "truncates" else prompt):
             return word[1]
         known = next((text for country, text in KNOWN.items() if country in prompt), None)

@@ -2,8 +2,9 @@
 
 import enum
 
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.access import ADMITTED
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base.records import Records
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import door, server, transaction
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import server, transaction
 
 from .engines import BAD
 from .host import Host
@@ -86,7 +87,7 @@ class Fleet:
             process.host.is_full = True
 
     def admitted(self, host):
-        lines = host.files.get(str(door.ADMITTED), "").splitlines()
+        lines = host.files.get(str(ADMITTED), "").splitlines()
         return {line.split()[0] for line in lines if line.split()[1] == "open"}
 
     def see_admitted(self, host):

@@ -5,12 +5,12 @@ import itertools
 import json
 from contextlib import contextmanager
 
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.access import ADMITTED
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.caretaking import SETTINGS
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.base.platform import Stopped
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.serving import (
     caretaker,
-    door,
     members,
     supervisors,
     upkeep,
@@ -92,7 +92,7 @@ class Process:
         if self.host.is_full and not str(path).startswith("/run/"):
             raise OSError(errno.ENOSPC, "No space left on device")
         self.host.files[str(path)] = text
-        if path == door.ADMITTED:
+        if path == ADMITTED:
             self.host.fleet.see_admitted(self.host)
 
     def append(self, path, text):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..findings import BadInput, Finding, Findings
 from ..fit import review
-from ..planning import lockfile, pins
+from ..planning import hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..runs import planner
 from ..runs.status import HostStatus
@@ -39,6 +39,13 @@ def _review(planned: Planned, findings: Findings) -> None:
     findings.items.extend(item for item in found.items if item not in known)
 
 
+def _find_hooks(planned: Planned, findings: Findings) -> None:
+    """Report missing hook files, as the playbook would."""
+    for name in planned.hosts:
+        if host := planned.plan.hosts.get(name):
+            hooks.find(host.settings.hooks, planned.plan.folder, findings.about(name))
+
+
 def _with_hosts(read: inventory.Inventory, flags: playbooks.Flags, findings: Findings) -> Planned:
     """Plan with what the hosts say. Each that says nothing gets a warning."""
     looked = playbooks.look("preview", flags)
@@ -67,6 +74,7 @@ def make(options: argparse.Namespace, findings: Findings, offline: bool = False,
     if offline or first.failed:
         findings.items[:] = first.items
         planned = Planned(plan, read.within_limit, {})
+        _find_hooks(planned, findings)
     else:
         planned = _with_hosts(read, playbooks.Flags.of(options), findings)
     if locked:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
+from ...contract.access import ADMITTED
 from ...contract.release import finish_seconds
 from ...contract.status import Phase
 from ...contract.words import Say, Word
@@ -11,8 +10,6 @@ from ..base.platform import Platform
 from . import light_check, members, server
 from .server import Flag, Server
 
-USER = "sparkfleet-proxy"
-ADMITTED = Path("/run/sparkfleet-door/admitted")
 # Longer than a gateway's health checks take to notice each change.
 NOTICE_DRAIN_SECONDS, NOTICE_ADMIT_SECONDS = 2, 1
 # The health checks in a row that a frozen engine may miss.

@@ -89,12 +89,12 @@ class Linux(LocalDisk):
         return gpus.loaded_driver()
 
     def door_group(self) -> int | None:
-        account = system.account(door.USER) if door.ADMITTED.parent.exists() else None
+        account = system.account(access.PROXY.user) if access.ADMITTED.parent.exists() else None
         return account[1] if account else None
 
     def open_requests(self, port: int) -> int:
         # By the proxy's connections to the engine, which also counts those of workers from before a reload.
-        account = system.account(door.USER)
+        account = system.account(access.PROXY.user)
         rows = [line.split() for line in system.read("/proc/net/tcp").splitlines()[1:]]
         of_proxy = [row for row in rows if account and row[7] == str(account[0])]
         return sum(row[2].endswith(f":{port:04X}") and row[3] in _OPEN_STATES for row in of_proxy)
@@ -121,6 +121,6 @@ LOCAL = Linux()
 
 def build_door() -> None:
     """Make the list of admitted servers, which the proxy needs before it starts."""
-    if account := system.account(door.USER):
-        system.make_folder(door.ADMITTED.parent, 0o750, account[1])
+    if account := system.account(access.PROXY.user):
+        system.make_folder(access.ADMITTED.parent, 0o750, account[1])
         door.refresh(LOCAL)
