@@ -14,6 +14,8 @@ from lab.common import wait_for
 def served(lab):
     lab.set(gateway_keys={"ann": ANN})
     lab.set("lab-02", open_to_lan=True)
+    # The lab's build has no CUDA, and would be refused on a host with a GPU.
+    lab.set(models={"smol": {**lab.entry, "args": {**lab.entry["args"], "device": "none"}}})
     if not all(host.succeeds("systemctl is-active sparkfleet-exporter") and host.answer() for host in lab.hosts):
         lab.site()
     wait_for("the scrapes", lambda: len(query(lab, "sparkfleet_engine_up == 1")) == 2)
