@@ -53,6 +53,29 @@ def test_a_request_that_a_healthy_replica_fails_is_answered_by_another(rig, padd
         assert set(answers) == {(200, "two")}
 
 
+@pytest.mark.parametrize("broken", [0, 1])
+@pytest.mark.parametrize("state", ["closed", "dead"])
+def test_a_request_reaches_the_last_good_replica_even_if_that_has_more_than_its_share(rig, broken, state):
+    name, other = ("two", "one") if broken else ("one", "two")
+    rig.admit(name, "closed")
+    endless = [{"role": "user", "content": "Count for ever."}]
+    streams = [send(rig, ask(messages=endless, stream=True, max_tokens=9000)) for _ in range(3)]
+    rig.admit(name, "open")
+    rigging.wait_for("its return", lambda: send(rig, ask()).headers["x-sparkfleet-replica"] == name, 10)
+    if state == "dead":
+        rig.servers[broken].shutdown()
+        rig.servers[broken].server_close()
+    else:
+        rig.admit(name, "closed")
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(send, rig, ask())
+        time.sleep(0.3)
+        rig.admit(name, "closed")  # as the supervisor does when it finds its engine gone
+    reply = asking.result()
+    assert (reply.status, reply.headers["x-sparkfleet-replica"]) == (200, other)
+    assert not any(stream.isclosed() for stream in streams)
+
+
 @sizes
 @pytest.mark.parametrize("poison", ["drops", "fails and dies"])
 def test_a_request_that_kills_its_engine_goes_to_no_other(rig, padding, poison):
