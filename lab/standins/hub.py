@@ -1,9 +1,9 @@
 """A model hub that serves folders through the routes that the Hugging Face clients use.
 
 Repositories named `gated` need the token below. A large file is refused to a request with no range, as the real hub
-does with very large ones. A file `fault` in the control folder, holding `stall`, `cut` or `corrupt`, spoils the next
-large download; `limit SECONDS` refuses them for so long, as a rate limit does. Every download is noted in
-`requests.log`, and whatever is posted in `webhook.log`.
+does with very large ones, unless the control folder has a file `lenient`. A file `fault` there, holding `stall`, `cut`
+or `corrupt`, spoils the next large download; `limit SECONDS` refuses them for so long, as a rate limit does. Every
+download is noted in `requests.log`, and whatever is posted in `webhook.log`.
 """
 
 import hashlib
@@ -89,7 +89,7 @@ class Handler(BaseHTTPRequestHandler):
         if (seconds := self.server.limited_until - time.monotonic()) > 0:
             self.send_response(429)
             self.send_header("RateLimit", f'"resolvers";r=0;t={math.ceil(seconds)}')
-        elif "Range" not in self.headers:
+        elif "Range" not in self.headers and not (self.server.control / "lenient").exists():
             self.send_response(400)
         else:
             return False

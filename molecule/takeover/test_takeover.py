@@ -20,6 +20,8 @@ def released_site():
 
 
 def test_nothing_restarts_and_the_old_records_serve_a_rollback(lab):
+    # The last release asks for no range.
+    lab.on_services("touch /run/hub/lenient")
     released_site()
     first = [host.state()["last_good"] for host in lab.hosts]
     lab.override(args={"ctx-size": 1024})
