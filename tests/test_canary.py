@@ -65,6 +65,12 @@ def test_an_upgrade_moves_no_pin_while_hosts_have_yet_to_follow_a_sound_canary(f
     assert canary.is_under_way({"x": first, "y": host()}) == behind
 
 
+def test_a_release_that_a_follower_has_quarantined_holds_up_no_upgrade():
+    follower = host()
+    follower.state["quarantine"][NEW["id"]] = {"hardware": NEW["hardware"], "policy": None, "why": "the host went down"}
+    assert canary.is_under_way({"x": host(NEW, served=9 * HOUR), "y": follower, "z": host()}) == ""
+
+
 @pytest.mark.parametrize(("wanted", "is_put_back"), [(NEW, True), ({**NEW, "argv": ["serve", "--fast"]}, False)])
 def test_only_a_change_of_the_image_alone_can_be_put_back(wanted, is_put_back):
     state = empty_state() | {"quarantine": {NEW["id"]: {"why": "it crashed", "fell_back_to": {"a": OLD["id"]}}}}

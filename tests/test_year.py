@@ -128,6 +128,6 @@ def test_a_year_of_nightlies(simulated_paths, monkeypatch):
     assert {each.partition("-")[2] for each in bad} == set(FAULTS)
     assert {release_id: hosts for release_id, hosts in bad.items() if len(hosts) > 1} == {}
     days = sorted(arrived.values())
-    assert len(days) > 52
+    assert len(days) > 365 / 3
     assert max(later - earlier for earlier, later in zip(days, [*days[1:], 365], strict=True)) <= 14
     assert max(sizes[30:]) < 1.3 * max(sizes[:30])

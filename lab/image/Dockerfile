@@ -35,7 +35,7 @@ RUN apt-get install -y --no-install-recommends docker.io docker-cli && apt-get c
 # What hosts can install. libc6 is there to be installed again, which is what sets needrestart off.
 FROM bare AS packages
 RUN apt-get install -y --no-install-recommends --download-only --reinstall -o Dir::Cache::archives=/opt \
-      haproxy git gpg python3-venv prometheus libc6
+      haproxy git gpg python3-venv prometheus grub2-common libc6
 
 # Runs standins/vendors.py.
 FROM host AS vendors

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ...module_utils.contract.release import Release, group_of
-from ...module_utils.contract.state import Health, HostState, ServerSurvey, kept_releases
+from ...module_utils.contract.state import Health, HostState, ServerSurvey, kept_releases, quarantined
 from ...module_utils.contract.units import duration
 from .terms import BRINGS, Verb
 
@@ -76,6 +76,12 @@ def waiting(hosts: Mapping[str, Candidate]) -> dict[str, str]:
     return {name: why for name, why in found.items() if name not in going}
 
 
+def _is_refused(hosts: Mapping[str, Candidate], release: Release) -> bool:
+    """Say whether a like host has quarantined a release, so that no more hosts can take it."""
+    entries = [quarantined(host.state, release) for host in hosts.values()]
+    return any(entry and entry["hardware"] == release["hardware"] for entry in entries)
+
+
 def is_under_way(hosts: Mapping[str, Candidate]) -> str:
     """Say which hosts have yet to take a release that is doing well on its canary, if any have.
 
@@ -83,7 +89,8 @@ def is_under_way(hosts: Mapping[str, Candidate]) -> str:
     """
     behind = []
     for name, host in hosts.items():
-        canaries = [server for release in host.at_stake() for _, server in _serving(hosts, release)]
+        due = [release for release in host.at_stake() if not _is_refused(hosts, release)]
+        canaries = [server for release in due for _, server in _serving(hosts, release)]
         if any(each["health"] in (Health.HEALTHY, Health.STARTING) and each["failures"] < 2 for each in canaries):
             behind.append(name)
     return ", ".join(behind)
