@@ -6,13 +6,13 @@ ifdef SYSTEM
 export LAB_SYSTEM := $(SYSTEM)
 endif
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
-STORIES := bare_fleet day_two install measure pair probation recovery rollout site takeover
+STORIES := bare_fleet day_two install maintenance measure pair probation recovery rollout site takeover
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
 SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCENARIOS)))
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV := .venv/bin
 
-.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements upstream
+.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements soak upstream
 
 setup: .venv/installed
 
@@ -54,6 +54,9 @@ scenarios: setup
 
 bench: setup
 	$(VENV)/python -m lab.bench $(PARTS)
+
+soak: setup
+	$(VENV)/python -m lab.soak $(NIGHTLIES)
 
 upstream: setup
 	$(VENV)/python -m lab.upstream $(PARTS)

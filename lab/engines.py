@@ -1,7 +1,9 @@
 """Engine images for the lab's registry: real llama.cpp, vLLM and Ollama, and the scripted fake."""
 
+import io
 import json
 import platform
+import random
 import shutil
 import sys
 import tarfile
@@ -29,6 +31,8 @@ VLLM = "0.32.0"
 NEWER_VLLM = "0.35.0"
 OLLAMA = "0.24.0"
 BUILT = {"llamacpp": "llamacpp-9222", "vllm": f"vllm-{VLLM}", "ollama": f"ollama-{OLLAMA}"}
+# Enough for one more image to show in a host's disk use.
+NEWS_BYTES = 4 << 20
 ENTRYPOINTS = {"vllm": ["vllm", "serve"], "ollama": ["ollama"]}
 PATH = "PATH=/opt/engine/bin:/usr/local/bin:/usr/bin:/bin"
 
@@ -102,7 +106,9 @@ def _fake_layer(target: Path) -> None:
 
 def _text_layer(target: Path, text: str) -> None:
     with tarfile.open(target, "w") as archive:
-        archive.addfile(tarfile.TarInfo(text))
+        member = tarfile.TarInfo(text)
+        member.size = NEWS_BYTES
+        archive.addfile(member, io.BytesIO(random.Random(text).randbytes(NEWS_BYTES)))
 
 
 def _public(client: docker.DockerClient, name: str) -> tuple[list[Path], dict[str, Any]] | None:
@@ -152,7 +158,7 @@ def publish(
 ) -> dict[str, str]:
     """Put an engine in the registry, as lab/NAME:nightly by default. Returns each architecture's digest.
 
-    `news` gives the fake engine one more layer, with that text. `system` chooses the version of llama.cpp, and is
+    `news` gives the fake engine one more layer, with that name. `system` chooses the version of llama.cpp, and is
     the running lab's by default.
     """
     reference = reference or f"lab/{name}:nightly"

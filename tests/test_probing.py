@@ -41,7 +41,7 @@ def root(tmp_path, monkeypatch):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("LAB_ROOT", str(tmp_path))
-    monkeypatch.setattr(driver, "_newest_kernel", lambda running: running)
+    monkeypatch.setattr(driver, "newest_kernel", lambda running: running)
     return tmp_path
 
 

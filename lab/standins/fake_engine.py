@@ -66,9 +66,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--headless", action="store_true")
     parser.add_argument("--fake-kv-gib", help="the cache's size to log, as vLLM does")
     parser.add_argument("--fake-slots", type=int, default=1)
-    parser.add_argument("--fake-life-seconds", type=float, default=0, help="exit with 0 this long after the start")
-    parser.add_argument("--fake-sour-seconds", type=float, default=0, help="turn bad this long after the start")
-    parser.add_argument("--fake-sour-fault", choices=FAULTS, default="errors", help="how it then behaves")
+    # So long after its start it exits with 0, or takes on the sour fault.
+    parser.add_argument("--fake-life-seconds", type=float, default=os.environ.get("FAKE_LIFE_SECONDS", 0))
+    parser.add_argument("--fake-sour-seconds", type=float, default=os.environ.get("FAKE_SOUR_SECONDS", 0))
+    parser.add_argument("--fake-sour-fault", choices=FAULTS, default=os.environ.get("FAKE_SOUR_FAULT", "errors"))
     options, others = parser.parse_known_args(argv)
     if "--no-mmap" in others:
         sys.exit("error: invalid argument: --no-mmap")

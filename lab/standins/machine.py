@@ -1,6 +1,7 @@
 """Gives a lab host its simulated hardware, at each boot and before systemd starts. LAB_MACHINE names the kind."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -47,12 +48,24 @@ def card_line(card: str, driver: str, memory: str) -> str:
     return f"0, {UUID}, {card}, {driver}, {memory}, 41, 2400, 3000"
 
 
-def load_modules(card: str, memory: str) -> None:
+def chosen_kernel() -> str:
+    """Return the kernel that GRUB's files choose, and use up a choice for one boot."""
+    menu, environment = Path("/boot/grub/grub.cfg"), "/boot/grub/grubenv"
+    if not menu.exists():
+        return KERNEL
+    saved = subprocess.check_output(["grub-editenv", environment, "list"], text=True)
+    subprocess.run(["grub-editenv", environment, "unset", "next_entry"], check=True)
+    once, usual = re.findall(r"next_entry=(.+)", saved), re.findall(r'set default="(.*)"', menu.read_text())
+    named = re.findall(r">gnulinux-(.+)-advanced-", once[0] if once else usual[-1])
+    return str([*named, *re.findall(r"/vmlinuz-(\S+)", menu.read_text())][0])
+
+
+def load_modules(card: str, memory: str, kernel: str) -> None:
     """Load a driver as a kernel would: nouveau takes the card unless the initramfs blocks it."""
     initrd, version = Path("/boot/initrd.lab"), Path("/usr/lib/lab-nvidia/module")
     if not (initrd.exists() and "blacklist nouveau" in initrd.read_text()):
         write("/run/lab/module/nouveau/refcnt", "1")
-    elif version.exists():
+    elif version.exists() and (kernel == KERNEL or (version.parent / kernel / "loads").exists()):
         write("/run/lab/module/nvidia/version", driver := version.read_text().strip())
         write("/run/lab/cards", card_line(card, driver, memory))
         write("/run/lab/apps", "")
@@ -66,11 +79,12 @@ def main() -> None:
         pci_id, processor, card, memory, packages = MACHINES[kind]
         if not Path("/usr/local/bin/modinfo").exists():
             first_boot(kind, packages)
-        write("/run/lab/uname", f"{KERNEL} {processor}")
+        kernel = chosen_kernel()
+        write("/run/lab/uname", f"{kernel} {processor}")
         for slot, (device, device_class) in enumerate([("0x22ce", "0x060400"), (pci_id, "0x030000")]):
             for name, value in (("vendor", "0x10de"), ("device", device), ("class", device_class)):
                 write(f"/run/lab/pci/0000:0{slot}:00.0/{name}", value)
-        load_modules(card, memory)
+        load_modules(card, memory, kernel)
     # Also without a GPU: the machine's own devices must not show through.
     subprocess.run(["mount", "--bind", "/run/lab/pci", "/sys/bus/pci/devices"], check=True)
     subprocess.run(["mount", "--bind", "/run/lab/module", "/sys/module"], check=True)

@@ -11,8 +11,8 @@ from ..module_utils.contract.jobs import JobResult
 from ..module_utils.contract.operations import JOBS, Job
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.action_base import Diff, KitAction, Refused, TaskResult
-from ..plugin_utils.runs import failures, owner, ranks, requests, work
-from ..plugin_utils.runs.terms import Verb, known
+from ..plugin_utils.runs import failures, maintenance, owner, ranks, requests, work
+from ..plugin_utils.runs.terms import MAINTAINING, Verb, known
 from ..plugin_utils.runs.trouble import OF_CONNECTION, CallFailed
 
 POLL_SECONDS = 5
@@ -90,8 +90,27 @@ class ActionModule(KitAction):
             outcome["changed"] = result["changed"] or Verb.ENABLED in own["changes"].values()
         return outcome
 
+    def maintain(self, job: Job[Any, Any]) -> TaskResult:
+        """Take one step of a reboot or an update. Hosts that share a model stop at each other's failure."""
+        is_retreating = self.host in self.state.failures
+        failed = sorted(name for name in maintenance.partners(self.state, self.host) if name in self.state.failures)
+        if failed and not is_retreating:
+            raise Refused(f"it went no further, because it shares a model with {', '.join(failed)}, which failed.")
+        try:
+            result = self.perform(job)
+        except (Refused, CallFailed) as error:
+            if is_retreating:
+                self.warn(f"it could not be brought back into service: {error}")
+            # Now and not in the rescue, which comes only after its partners have gone on.
+            self.state.fail(self.host, str(error))
+            raise
+        maintenance.record(self.state, self.host, job, result)
+        return {"changed": result["changed"]}
+
     def act(self, args: FreeForm) -> TaskResult:
         job = JOBS[known(args.get("name"), JOBS, "name")]
         if job == operations.SWITCH:
             return self.switch()
+        if self.state.fleet["mode"] in MAINTAINING and not self.dry:
+            return self.maintain(job)
         return {"changed": job.changes if self.dry else self.perform(job)["changed"]}

@@ -12,9 +12,9 @@ from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.ansible_private import Inventory
 from ..plugin_utils.findings import BadInput, Findings
 from ..plugin_utils.planning import lockfile, schema, variables
-from ..plugin_utils.runs import hooks, outcome, owner, planner, rollout
+from ..plugin_utils.runs import hooks, maintenance, outcome, owner, planner, rollout
 from ..plugin_utils.runs.outcome import Outcome
-from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MEASURING, Mode, Phase, known
+from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MAINTAINING, MEASURING, Mode, Phase, known
 
 if TYPE_CHECKING:
     from ..plugin_utils.runs.measurements import Conclusion
@@ -91,7 +91,7 @@ class ActionModule(KitAction):
             self.controller()
         else:
             findings = Findings()
-            given = self.fleet_variables(findings) if mode in DEPLOYING else {}
+            given = self.fleet_variables(findings) if mode in (*DEPLOYING, *MAINTAINING) else {}
             planner.decide(self.state, given, findings, self.dry)
             self.conclude(findings)
 
@@ -132,7 +132,14 @@ class ActionModule(KitAction):
         rollout.plan_waves(self.state, findings)
         for finding in findings.items:
             self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
-        waves, canaries = rollout.batches(self.state, Phase.SWITCH), self.state.order.read()["canaries"]
+        self.show_order(Phase.SWITCH)
+
+    def order_maintenance(self) -> None:
+        maintenance.order(self.state)
+        self.show_order(Phase.MAINTAIN)
+
+    def show_order(self, phase: Phase) -> None:
+        waves, canaries = rollout.batches(self.state, phase), self.state.order.read()["canaries"]
         if len(waves) > 1:
             labels = {host: f"{host} (canary)" for host in canaries}
             turns = [", ".join(labels.get(host, host) for host in wave) for wave in waves]
@@ -167,6 +174,12 @@ class ActionModule(KitAction):
         outcome.tell(told)
 
     def act(self, args: FreeForm) -> TaskResult:
-        steps = {"check": lambda: self.check(args), "decide": self.decide, "order": self.order, "report": self.report}
+        steps = {
+            "check": lambda: self.check(args),
+            "decide": self.decide,
+            "order": self.order,
+            "order_maintenance": self.order_maintenance,
+            "report": self.report,
+        }
         steps[known(args.get("step"), steps, "step")]()
         return {}

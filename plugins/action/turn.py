@@ -3,9 +3,9 @@
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.planning.hooks import Hook
-from ..plugin_utils.runs import hooks
+from ..plugin_utils.runs import hooks, maintenance
 from ..plugin_utils.runs.terms import Phase, known
-from ..plugin_utils.runs.turn import Turn
+from ..plugin_utils.runs.turn import STOPPED_IN, Turn
 
 
 class ActionModule(KitAction):
@@ -26,6 +26,8 @@ class ActionModule(KitAction):
             self.warn(f"{danger}. It goes ahead, as sparkfleet_allow_outage allows.")
         for model in turn.outages():
             self.say(f"{self.host}: {model} has no other replica, and is out of service while it restarts.", "yellow")
+        if phase == Phase.MAINTAIN and maintenance.is_entrance(self.state, self.host):
+            self.say(f"{self.host}: clients that connect to this host get no answer while it reboots.", "yellow")
 
     def mark(self, hook: str) -> None:
         if hook:
@@ -56,5 +58,5 @@ class ActionModule(KitAction):
         elif "failure" in args:
             self.state.fail(self.host, args["failure"])
         else:
-            self.begin(Phase(known(args.get("phase"), (Phase.PREPARE, Phase.SWITCH), "phase")))
+            self.begin(Phase(known(args.get("phase"), STOPPED_IN, "phase")))
         return {}

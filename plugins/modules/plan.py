@@ -14,6 +14,7 @@ options:
       check: Check the inventory, before any host is contacted. Only this step takes the other options.
       decide: Decide what each inspected host needs, or print what a mode that only looks has found.
       order: Choose the canaries and batches, once the hosts are locked.
+      order_maintenance: The same for a reboot or a system update, once the updates are fetched.
       report: Show what each host runs, and every failure and warning.
     required: true
   mode:

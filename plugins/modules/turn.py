@@ -11,7 +11,7 @@ options:
   phase:
     description: Begin the host's turn in this phase. It fails if that would stop a model's last healthy replica.
     type: str
-    choices: [prepare, switch]
+    choices: [prepare, switch, maintain]
   rescued:
     description: In a C(rescue), record the failure for which that runs.
     type: bool

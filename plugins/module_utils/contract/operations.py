@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
     from .jobs import JobRequest, JobResult, LogsRequest, SwitchRequest, Texts
     from .link import LinkProofRequest
+    from .maintenance import BootResult, MaintenanceRequest, UpdatesResult
     from .measuring import BenchRequest, BenchResult, SelftestResult
     from .state import Survey
     from .tuning import TuningRequest, TuningResult
@@ -99,6 +100,17 @@ CLEAR: Job[JobRequest, JobResult] = Job("clear", "serving.pruning.clear", change
 BENCH: Job[BenchRequest, BenchResult] = Job("bench", "measuring.benchmark.job", changes=False)
 TUNE: Job[TuningRequest, TuningResult] = Job("tune", "measuring.tuning.job", changes=True)
 SELFTEST: Job[JobRequest, SelftestResult] = Job("selftest", "measuring.selftest.job", changes=False)
+
+PAUSE: Job[JobRequest, JobResult] = Job("pause", "serving.upkeep.pause", changes=True, surveys=True)
+RESUME: Job[JobRequest, JobResult] = Job("resume", "serving.upkeep.resume", changes=True, surveys=True)
+FETCH_UPDATES: Job[MaintenanceRequest, UpdatesResult] = Job("fetch_updates", "maintaining.updates.fetch", changes=True)
+INSTALL_UPDATES: Job[MaintenanceRequest, JobResult] = Job(
+    "install_updates", "maintaining.updates.install", changes=True
+)
+PREPARE_BOOT: Job[MaintenanceRequest, BootResult] = Job("prepare_boot", "maintaining.boots.prepare", changes=True)
+CONFIRM_BOOT: Job[MaintenanceRequest, JobResult] = Job("confirm_boot", "maintaining.boots.confirm", changes=False)
+KEEP_BOOT: Job[MaintenanceRequest, JobResult] = Job("keep_boot", "maintaining.boots.keep", changes=True)
+GIVE_UP_BOOT: Job[MaintenanceRequest, JobResult] = Job("give_up_boot", "maintaining.boots.give_up", changes=True)
 
 # By name, for where that arrives as text.
 CALLS: dict[str, Call[Any, Any]] = {each.name: each for each in globals().values() if isinstance(each, Call)}

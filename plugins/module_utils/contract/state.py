@@ -50,6 +50,8 @@ class Event(Word):
     UNHELD = "unheld"
     PRUNED = "pruned"
     TUNED = "tuned"
+    UPDATED = "updated"
+    REBOOTED = "rebooted"
     # The rest are a host's own decisions, as are RECOVERED, RESTARTED and HALTED.
     PROVEN = "proven"
     FELL_BACK = "fell back"
@@ -159,11 +161,16 @@ class Probation(TypedDict):
     suspect: Suspect | None
 
 
-class Mark(TypedDict):
-    """Who held or stopped a host, and when."""
-
+class _EveryMark(TypedDict):
     by: str
     at: str
+
+
+class Mark(_EveryMark, total=False):
+    """Who held or stopped a host, and when."""
+
+    # Whether it is stopped only for a reboot or an update, and so starts again by itself if that run dies.
+    maintenance: bool
 
 
 class HostState(TypedDict):
@@ -316,6 +323,11 @@ def probation_of(state: HostState, name: str) -> Probation | None:
 def is_proven(state: HostState, name: str) -> bool:
     entry = probation_of(state, name)
     return not entry or (entry["back_is_proven"] and entry["back_to"].get(name) == entry["release"])
+
+
+def is_stopped_on_purpose(state: HostState) -> bool:
+    """Say whether someone has stopped the host's servers until further notice."""
+    return state["stopped"] is not None and not state["stopped"].get("maintenance")
 
 
 def kept_releases(state: HostState) -> set[str]:

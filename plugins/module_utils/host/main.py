@@ -20,6 +20,8 @@ from .handlers import load
 _PLAIN_COMMANDS = {
     "door": ("serving.linux.build_door", "list the admitted servers for the proxy"),
     "recover": ("serving.upkeep.recover", "close an interrupted switch"),
+    "drain": ("serving.upkeep.drain", "let open requests end before Docker or the host stops"),
+    "undrain": ("serving.upkeep.undrain", "take requests again"),
     "care": ("serving.caretaker.main", "look after the host between runs"),
     "cache": ("fetching.cache.serve", "serve images and weights to the fleet"),
     "link": ("serving.link.serve", "set up the link, and tell this host's state over it"),

@@ -6,7 +6,7 @@ import subprocess
 
 from ..findings import BadInput
 from . import playbooks
-from .record import CHECK, HOSTS, JSON, LOCKED_HELP, Argument, Command, OneOf, positive
+from .record import CHECK, HOSTS, JSON, LOCKED_HELP, Argument, Command, Handler, OneOf, positive
 
 
 def _status(options: argparse.Namespace) -> int:
@@ -23,16 +23,22 @@ def _status(options: argparse.Namespace) -> int:
     return status
 
 
-def _uninstall(options: argparse.Namespace) -> int:
-    if not options.yes:
-        raise BadInput("this stops the servers, and deletes their weights, images and history. Add --yes to go on.")
-    return playbooks.run(options)
+def _confirmed(consequence: str) -> Handler:
+    """Make a handler that runs the command's playbook only with --yes or --check."""
+
+    def run(options: argparse.Namespace) -> int:
+        if not (options.yes or playbooks.Flags.of(options).check):
+            raise BadInput(f"this {consequence}. Add --yes to go on.")
+        return playbooks.run(options)
+
+    return run
 
 
 def _lines(variable: str) -> Argument:
     return Argument("-n", "--lines", variable=variable, type=positive, metavar="N")
 
 
+_YES = Argument("--yes", action="store_true", help="confirm it")
 COMMANDS = [
     Command(
         "deploy",
@@ -110,13 +116,27 @@ COMMANDS = [
     ),
     Command("stop", "stop the servers until they are started", HOSTS, playbook="stop"),
     Command("start", "start and verify stopped servers", HOSTS, playbook="start"),
+    Command(
+        "reboot",
+        "reboot the hosts: drained, canary first, and each verified before the next",
+        [*HOSTS, CHECK, _YES],
+        run=_confirmed("reboots every host, with all else that runs on it. --check shows the order"),
+        playbook="reboot",
+    ),
+    Command(
+        "update-os",
+        "install the systems' updates and reboot: drained, canary first, and each verified before the next",
+        [*HOSTS, CHECK, _YES],
+        run=_confirmed("updates every host's packages, which apt cannot undo, and reboots it. --check shows the order"),
+        playbook="update_os",
+    ),
     Command("prune", "remove the images and weights of old releases", HOSTS, playbook="prune"),
     Command("unlock", "free the lock of a rollout that has died", HOSTS, playbook="unlock"),
     Command(
         "uninstall",
         "remove sparkfleet's servers, and all that it fetched",
-        [*HOSTS, Argument("--yes", action="store_true", help="confirm it")],
-        run=_uninstall,
+        [*HOSTS, _YES],
+        run=_confirmed("stops the servers, and deletes their weights, images and history"),
         playbook="uninstall",
     ),
 ]

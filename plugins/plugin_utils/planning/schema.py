@@ -179,6 +179,7 @@ class Settings(Strict):
     webhook: WebhookUrl | None = _for("agent", None, "Gets the host's own events as JSON. Keep it in Ansible Vault.")
     retry: bool = _for("serve", False, "Try a quarantined release again. Give it with `-e`.")
     allow_outage: bool = _for("serve", False, "Restart the last healthy replica although another is down.")
+    allow_dgx_update: bool = _for("serve", False, "Consent to `sparkfleet update-os` on DGX OS.")
     lock_minutes: Whole = _for("serve", 240, "When the lock of a rollout that has gone silent expires.", ge=1)
     upgrade_gate: Part[UpgradeGate] | None = _for(
         "serve", None, "Benchmark each canary of an upgrade before and after, and undo a slower release."

@@ -17,9 +17,11 @@ from .record import Role
 from .steps import Steps
 
 RECOVER = "sparkfleet-recover.service"
+DRAIN = "sparkfleet-drain.service"
 TEMPLATES = {
     f"{UNITS}/sparkfleet-server@.service": "units/sparkfleet-server@.service.j2",
     f"{UNITS}/{RECOVER}": f"units/{RECOVER}.j2",
+    f"{UNITS}/{DRAIN}": f"units/{DRAIN}.j2",
     f"{UNITS}/{caretaking.UNIT}": f"units/{caretaking.UNIT}.j2",
 }
 NEEDRESTART = "/etc/needrestart/conf.d/sparkfleet.conf"
@@ -63,6 +65,13 @@ def caretaker_settings(name: str, settings: Settings) -> str:
     return json.dumps({"format": 1, **chosen}) + "\n"
 
 
+def _to_enable(facts: Facts) -> list[str]:
+    recover, drain = facts["units"][RECOVER], facts["units"][DRAIN]
+    # The drain works only while its unit is active.
+    is_right = {RECOVER: recover["enabled"], DRAIN: drain["enabled"] and drain["active"]}
+    return [unit for unit in is_right if not is_right[unit]]
+
+
 def decide(host: Situation) -> AgentSteps | None:
     files = {path: kit.render(template, program=PROGRAM) for path, template in TEMPLATES.items()}
     if "needrestart" in host.facts["packages"]:
@@ -74,7 +83,7 @@ def decide(host: Situation) -> AgentSteps | None:
         restart=[caretaking.UNIT] if must_restart else [],
         program=is_outdated(host.facts),
         files=host.outdated(files),
-        enable=[] if host.facts["units"][RECOVER]["enabled"] else [RECOVER],
+        enable=_to_enable(host.facts),
         remove=host.facts["overriding"],
     )
     return steps if any(steps.values()) else None
@@ -88,5 +97,5 @@ ROLE = Role(
     decide=decide,
     means="sparkfleet's program, units or caretaker are missing, or not as this version and the inventory want them",
     files=[PROGRAM, *TEMPLATES, NEEDRESTART, str(caretaking.SETTINGS)],
-    units=[RECOVER, caretaking.UNIT],
+    units=[RECOVER, DRAIN, caretaking.UNIT],
 )

@@ -22,6 +22,9 @@ def settle(run: Run, dry: bool) -> None:
         for host in rollout.hosts(run, Phase.OPERATE):
             if host not in run.results:
                 run.fail(host, f"the job {mode} was not run. Use its own playbook, with no plan_mode and no tags.")
+    for host in rollout.hosts(run, Phase.MAINTAIN):
+        if host not in run.results and not run.halted:
+            run.fail(host, "it was not taken through its reboot. Run the playbook with no tags.")
     if mode == Mode.UPGRADE and run.order.get() and run.fleet["upgrade"]:
         run.lock_news.put(upgrade.settle(run))
 

@@ -12,10 +12,10 @@ from ..findings import Findings
 from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
-from . import canary, owner, preflight, publishers, ranks, rollout, supply, waiting, work
+from . import canary, maintenance, owner, preflight, publishers, ranks, rollout, supply, waiting, work
 from .documents import IDLE, Fleet, HostRules, Order, Work
 from .state import Run
-from .terms import DEPLOYING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
+from .terms import DEPLOYING, MAINTAINING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
 
 # Each host's variables.
 Variables = dict[str, FreeForm]
@@ -253,13 +253,16 @@ def _operated(fleet: Fleet, facts: dict[str, Facts], findings: Findings) -> list
 def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> None:
     """Decide each host's work, and which plays it enters."""
     fleet, mode = run.fleet, run.fleet["mode"]
-    facts = inspected(run, findings, strict=mode in SWITCHING)
+    facts = inspected(run, findings, strict=mode in (*SWITCHING, *MAINTAINING))
     stale: list[str] = []
     operated: list[str] = []
     if mode in DEPLOYING:
         found, stale = _deployment(run, variables, facts, findings, dry)
     elif mode == Mode.ROLLBACK:
         found = work.roll_back(facts, findings)
+    elif mode in MAINTAINING:
+        found = {}
+        run.order.put(maintenance.choose(run, replan(run, variables, facts, Findings()), facts, findings))
     else:
         found = {name: {**IDLE, "removal": roles.removal(each)} for name, each in facts.items()}
         operated = _operated(fleet, facts, findings)
@@ -270,7 +273,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
         run.work[name] = found.get(name, IDLE)
     if mode in SWITCHING:
         rollout.plan_phases(run, publishers.choose(run, stale, findings))
-    else:
+    elif mode not in MAINTAINING:
         run.order.put(Order(phases={Phase.LOCK: [operated], Phase.OPERATE: [operated]}, outside=[], canaries=[]))
     if rollout.hosts(run, Phase.LOCK):
         run.commit.put(owner.commit(Path(fleet["folder"])))

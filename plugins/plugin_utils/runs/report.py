@@ -12,9 +12,10 @@ from ...module_utils.contract.state import Health, HostState, ServerSurvey, Surv
 from ...module_utils.contract.units import GIB, size
 from ...module_utils.contract.words import FreeForm
 from ..tables import printable, table
+from . import maintenance
 from .documents import Sighting
 from .state import Run
-from .terms import Mode, Verb
+from .terms import MAINTAINING, Mode, Verb
 from .turn import healthy
 
 HEADINGS = ["Host", "Model", "URL", "Release", "Image", "Checks", "First token", "Tok/s", "This run"]
@@ -98,6 +99,8 @@ def _happened(run: Run, host: str, model: str, dry: bool) -> str:
         return "not switched"
     if verb and mode == Mode.ROLLBACK:
         return "rolled back"
+    if mode in MAINTAINING:
+        return maintenance.happened(run, host, dry)
     if mode in JOBS:
         return mode if host in run.results else f"{mode} not run"
     if work["waiting"] and not verb:

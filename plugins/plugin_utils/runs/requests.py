@@ -18,6 +18,7 @@ from ...module_utils.contract.fetching import (
 )
 from ...module_utils.contract.jobs import JobRequest, StoredRelease, SwitchRequest
 from ...module_utils.contract.link import LinkProofRequest
+from ...module_utils.contract.maintenance import MaintenanceRequest
 from ...module_utils.contract.measuring import BenchRequest
 from ...module_utils.contract.operations import Job, Request
 from ...module_utils.contract.release import Image as PinnedImage
@@ -32,7 +33,7 @@ from ..planning.references import Image
 from ..prepare import agent
 from ..prepare.common import proxy_environment
 from ..reading import read_text
-from . import supply
+from . import maintenance, supply
 from .state import Run
 from .terms import Mode, Verb
 
@@ -165,6 +166,22 @@ def _pair(at: _Occasion) -> PairRequest:
         raise BadInput("pairing needs sparkfleet_tokios.pairing_code.")
     hidden = {"code": settings.tokios.pairing_code}
     return PairRequest(url=settings.tokios.installer_url, proxy=proxy_environment(settings), secrets=hidden)
+
+
+@_builds(operations.FETCH_UPDATES)
+@_builds(operations.INSTALL_UPDATES)
+@_builds(operations.PREPARE_BOOT)
+@_builds(operations.CONFIRM_BOOT)
+@_builds(operations.KEEP_BOOT)
+@_builds(operations.GIVE_UP_BOOT)
+def _maintain(at: _Occasion) -> MaintenanceRequest:
+    return {
+        **at.basics(),
+        "has_gpu": at.host.hardware != "cpu",
+        "units": maintenance.lasting_units(at.run.facts[at.host.name]),
+        "boot": at.run.boots.get(at.host.name),
+        "secrets": {"proxy": proxy_environment(at.host.settings)},
+    }
 
 
 @_builds(operations.BENCH)

@@ -15,6 +15,7 @@ from ...module_utils.contract.access import AccessFacts
 from ...module_utils.contract.facts import Facts, InspectionRequest
 from ...module_utils.contract.fetching import CacheItem, Pinned
 from ...module_utils.contract.jobs import JobResult
+from ...module_utils.contract.maintenance import Boot
 from ...module_utils.contract.measuring import TuningPlan
 from ...module_utils.contract.state import ServerSurvey, Survey
 from ..planning.description import HostDescription
@@ -115,7 +116,9 @@ class Run:
         self.open_hooks: Shelf[str] = Shelf(folder / "open_hooks")
         self.failed_hooks: Shelf[str] = Shelf(folder / "failed_hooks")
         self.switched: Shelf[bool] = Shelf(folder / "switched")
-        # Of the job that the run's mode names.
+        self.up_to_date: Shelf[bool] = Shelf(folder / "up_to_date")
+        self.boots: Shelf[Boot] = Shelf(folder / "boots")
+        # Of the job that the run's mode names, or that ends a host's maintenance.
         self.results: Shelf[JobResult] = Shelf(folder / "results")
 
         # For the report. A failure stops the run at once; a host that is `missed` only makes it fail at its end.

@@ -16,6 +16,8 @@ class Mode(Word):
     PREVIEW = "preview"
     DOCTOR = "doctor"
     CONTROLLER = "controller"
+    REBOOT = "reboot"
+    UPDATE_OS = "update_os"
     # Each of the rest runs the job of its name on every host.
     STOP = "stop"
     START = "start"
@@ -31,8 +33,9 @@ class Mode(Word):
 # Modes that go by the inventory's models.
 DEPLOYING = (Mode.DEPLOY, Mode.UPGRADE)
 SWITCHING = (*DEPLOYING, Mode.ROLLBACK)
+MAINTAINING = (Mode.REBOOT, Mode.UPDATE_OS)
 # Modes that need a sound inventory. The others must work while it is broken.
-BY_INVENTORY = (*DEPLOYING, Mode.STATUS, Mode.PREVIEW, Mode.CONTROLLER)
+BY_INVENTORY = (*DEPLOYING, *MAINTAINING, Mode.STATUS, Mode.PREVIEW, Mode.CONTROLLER)
 # Modes that change nothing for good, and have a report of their own.
 MEASURING = (Mode.BENCH, Mode.TUNE, Mode.SELFTEST)
 
@@ -66,6 +69,7 @@ class Phase(Word):
     SWITCH = "switch"
     PUBLISH = "publish"
     OPERATE = "operate"
+    MAINTAIN = "maintain"
     UNLOCK = "unlock"
     FAILED = "failed"
 

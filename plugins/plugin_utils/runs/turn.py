@@ -24,6 +24,14 @@ def preparing_stops(run: Run, host: str) -> set[str]:
     return healthy(run.servers(host)) if disrupts else set()
 
 
+def maintenance_stops(run: Run, host: str) -> set[str]:
+    return healthy(run.servers(host))
+
+
+# What a host's turn takes down, in each phase that has turns.
+STOPPED_IN = {Phase.PREPARE: preparing_stops, Phase.SWITCH: switching_stops, Phase.MAINTAIN: maintenance_stops}
+
+
 class Turn:
     """Says whether a host may stop its servers now. A witness is another replica that is asked how it is."""
 
@@ -32,7 +40,7 @@ class Turn:
         self.wave = next((wave for wave in run.order.read()["phases"][phase] if host in wave), [host])
         # Marks the sightings that were made for this turn, and so are fresh.
         self.name = f"{phase} {self.wave[0]}"
-        self.models = sorted(switching_stops(run, host) if phase == Phase.SWITCH else preparing_stops(run, host))
+        self.models = sorted(STOPPED_IN[phase](run, host))
         self.sightings = run.sightings.all() if self.models else {}
         self.losses = run.losses.all() if self.models else {}
 

@@ -12,13 +12,17 @@
   ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: remove}
   vars: {common_steps: "{{ agent_steps }}"}
 
-- name: Write the units of the servers, the recovery and the caretaker, and keep needrestart off them
+- name: Write the units of the servers, the recovery, the drain and the caretaker, and keep needrestart off them
   ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: files}
   vars: {common_steps: "{{ agent_steps }}"}
 
 - name: Close an interrupted switch at each boot
   ansible.builtin.systemd_service: {name: sparkfleet-recover.service, enabled: true}
   when: "'sparkfleet-recover.service' in agent_steps.enable | default([]) and not ansible_check_mode"
+
+- name: Drain before each shutdown and each restart of Docker
+  ansible.builtin.systemd_service: {name: sparkfleet-drain.service, state: started, enabled: true}
+  when: "'sparkfleet-drain.service' in agent_steps.enable | default([]) and not ansible_check_mode"
 
 - name: Tell the caretaker the probation time and the webhook
   sparkfleet.kit.job: {name: set_caretaker}

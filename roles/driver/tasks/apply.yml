@@ -29,8 +29,9 @@
       ansible.builtin.fail: {msg: "{{ driver_steps.stop_with }}"}
       when: not driver_steps.reboot
 
+    # The shutdown drains first, for up to 15 minutes.
     - name: Reboot
-      ansible.builtin.reboot: {reboot_timeout: 1200}
+      ansible.builtin.reboot: {reboot_timeout: 2100}
 
     - name: Confirm that the driver works
       sparkfleet.kit.inspect: {confirm: [driver]}

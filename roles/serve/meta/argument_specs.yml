@@ -29,6 +29,9 @@ argument_specs:
       sparkfleet_allow_outage:
         type: bool
         description: Restart the last healthy replica although another is down.
+      sparkfleet_allow_dgx_update:
+        type: bool
+        description: Consent to `sparkfleet update-os` on DGX OS.
       sparkfleet_lock_minutes:
         type: int
         description: When the lock of a rollout that has gone silent expires.

@@ -29,7 +29,7 @@ def module(kernel: str) -> KernelModule | None:
     return None
 
 
-def _newest_kernel(running: str) -> str:
+def newest_kernel(running: str) -> str:
     kernels = [path.name.removeprefix("vmlinuz-") for path in Path("/boot").glob("vmlinuz-*")]
     return max(kernels or [running], key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
 
@@ -43,7 +43,7 @@ def _holders(unread: list[str]) -> list[Holder]:
 
 def facts(running: str, unread: list[str]) -> Driver:
     """Describe the driver under the running kernel, and add to `unread` what could not be found out."""
-    reading, newest = gpus.cards(), _newest_kernel(running)
+    reading, newest = gpus.cards(), newest_kernel(running)
     modules = {}
     for kernel in sorted({running, newest}):
         try:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...contract.errors import HostError
-from ...contract.state import Event, HostState, Probation, probation_of
+from ...contract.state import Event, HostState, Probation, is_stopped_on_purpose, probation_of
 from ...contract.status import Phase
+from ..base import lease
 from ..base.platform import Launcher
 from ..base.records import Records
 from . import events, fallback, housekeeping, probation, recovery, server
@@ -48,6 +49,10 @@ class Caretaker:
         if has_worked:
             events.tell(self.platform, Event.RECOVERED, names, f"{names}: the last good release is back, and verified")
 
+    def _end_maintenance(self, state: HostState) -> None:
+        """Have the servers restored, which a run stopped for a reboot or an update and then left."""
+        self.records.save_state({**state, "stopped": None, "unrestored": list(state["last_good"])}, may_wait=True)
+
     def _fall_back(self, each: Server, entry: Probation, target: dict[str, str]) -> None:
         self.falling_back.after(fallback.fall_back(self.platform, each, entry, target))
 
@@ -74,7 +79,8 @@ class Caretaker:
             # Taking the lock waits for a switch that is under way, and closes one that has died.
             return lambda: None
         if state["stopped"]:
-            return None
+            is_abandoned = not is_stopped_on_purpose(state) and not lease.holder(self.platform)
+            return (lambda: self._end_maintenance(state)) if is_abandoned else None
         servers = server.last_good(self.platform, state).values()
         for each in servers:
             entry = probation_of(state, each.name)

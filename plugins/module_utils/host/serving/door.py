@@ -29,10 +29,10 @@ def _exists(platform: Platform) -> bool:
 
 
 def _admission(each: Server) -> Admission:
-    withheld = each.flag(Flag.WITHHELD)
-    if each.phase() != Phase.SERVING or withheld == Admission.CLOSED or each.is_worker:
+    withheld = (each.flag(Flag.WITHHELD), each.flag(Flag.LEAVING))
+    if each.phase() != Phase.SERVING or Admission.CLOSED in withheld or each.is_worker:
         return Admission.CLOSED
-    if withheld or each.flag(Flag.SILENT) is not None or each.flag(Flag.SOUR) is not None:
+    if any(withheld) or each.flag(Flag.SILENT) is not None or each.flag(Flag.SOUR) is not None:
         return Admission.DRAINING
     return Admission.OPEN
 
@@ -52,9 +52,9 @@ def refresh(platform: Platform) -> None:
             platform.write(ADMITTED, text, 0o640, group)
 
 
-def _withhold(platform: Platform, servers: list[Server], admission: Admission) -> None:
+def _withhold(platform: Platform, servers: list[Server], admission: Admission, flag: Flag = Flag.WITHHELD) -> None:
     for each in servers:
-        each.set_flag(Flag.WITHHELD, admission)
+        each.set_flag(flag, admission)
     refresh(platform)
 
 
@@ -91,13 +91,13 @@ def _await_idle(each: Server) -> bool:
     return True
 
 
-def drain(platform: Platform, servers: list[Server], say: Say) -> list[str]:
+def drain(platform: Platform, servers: list[Server], say: Say, flag: Flag = Flag.WITHHELD) -> list[str]:
     """Send new requests elsewhere, and let the open ones end. Returns a warning for each server where some did not."""
     admitted = [each for each in servers if _exists(platform) and _admission(each) != Admission.CLOSED]
     if admitted:
-        _withhold(platform, admitted, Admission.DRAINING)
+        _withhold(platform, admitted, Admission.DRAINING, flag)
         platform.sleep(NOTICE_DRAIN_SECONDS)
-    _withhold(platform, servers, Admission.CLOSED)
+    _withhold(platform, servers, Admission.CLOSED, flag)
     began = platform.monotonic()
     unfinished = {each.name for each in admitted if not _await_clients(each, began, say)}
     for each in servers:

@@ -37,6 +37,8 @@ class Flag(Word):
     WITHHELD = "withheld"
     SILENT = "silent"
     SOUR = "sour"
+    # Docker or the host is about to stop.
+    LEAVING = "leaving"
 
 
 class StartTimedOut(HostError):

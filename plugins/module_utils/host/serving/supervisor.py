@@ -192,7 +192,7 @@ class Supervisor:
 
     def run(self) -> int:
         """Supervise one life of the engine, and return the exit status for its unit."""
-        for leftover in (Flag.CONTAINER, Flag.KILLED, Flag.FAILURE, Flag.SILENT, Flag.SOUR):
+        for leftover in (Flag.CONTAINER, Flag.KILLED, Flag.FAILURE, Flag.SILENT, Flag.SOUR, Flag.LEAVING):
             self.server.clear_flag(leftover)
         if why := self.budget.refusal():
             self.platform.log(why)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...contract.caretaking import SETTINGS, CaretakerRequest
 from ...contract.errors import HostError
 from ...contract.jobs import JobRequest, JobResult, StoredRelease, SwitchRequest
-from ...contract.state import Event, Health, Mark
+from ...contract.state import Event, Health, Mark, is_stopped_on_purpose
+from ...contract.status import Phase
 from ...contract.units import now
 from ...contract.words import Say
 from ..base import system
@@ -13,7 +14,20 @@ from ..base.platform import Launcher
 from ..base.records import Records
 from . import door, recovery, server
 from .launching import LAUNCHER
+from .server import Flag
 from .transaction import Switch
+
+
+def _drain_and_stop(platform: Launcher, mark: Mark, say: Say) -> list[str]:
+    """Stop the servers, also across boots, and return any warnings."""
+    records = Records(platform)
+    records.save_state({**records.state(), "stopped": mark})
+    servers = list(server.last_good(platform).values())
+    warnings = door.drain(platform, servers, say)
+    for each in servers:
+        say(f"{each.name}: stop")
+        each.stop()
+    return warnings
 
 
 def stop(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
@@ -21,15 +35,11 @@ def stop(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobRes
     records = Records(platform)
     with recovery.switch_lock(platform, say):
         state = records.state()
-        servers = list(server.last_good(platform, state).values())
+        servers = server.last_good(platform, state).values()
         # An earlier stop may have been recorded and then cut short.
-        if state["stopped"] and not any(platform.is_active(each.unit) for each in servers):
+        if is_stopped_on_purpose(state) and not any(platform.is_active(each.unit) for each in servers):
             return {"changed": False, "notes": ["already stopped"]}
-        records.save_state({**state, "stopped": Mark(by=request["by"], at=now())})
-        warnings = door.drain(platform, servers, say)
-        for each in servers:
-            say(f"{each.name}: stop")
-            each.stop()
+        warnings = _drain_and_stop(platform, Mark(by=request["by"], at=now()), say)
         records.note(Event.STOPPED, request["by"], ", ".join(state["last_good"]))
         return {"changed": True, "notes": ["stopped; `sparkfleet start` brings the servers back"], "warnings": warnings}
 
@@ -44,6 +54,39 @@ def start(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobRe
     with recovery.switch_lock(platform, say):
         records.save_state({**records.state(), "stopped": None}, may_wait=True)
         return Switch(platform, {**_to_last_good(request, records), "event": Event.STARTED}, say).run()
+
+
+def pause(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    """Stop the servers for a reboot or an update, so that no client reaches them before their next checks."""
+    with recovery.switch_lock(platform, say):
+        state = Records(platform).state()
+        if is_stopped_on_purpose(state) or not state["last_good"]:
+            return {"changed": False}
+        mark = Mark(by=f"{request['by']}, for maintenance", at=now(), maintenance=True)
+        return {"changed": True, "warnings": _drain_and_stop(platform, mark, say)}
+
+
+def resume(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+    """Start and verify the servers after a pause."""
+    state = Records(platform).state()
+    if is_stopped_on_purpose(state):
+        return {"changed": False, "warnings": ["it was stopped before and stays so, and no inference was verified"]}
+    if not state["last_good"]:
+        return {"changed": False}
+    return start(request, say, platform)
+
+
+def drain(platform: Launcher = LAUNCHER) -> None:
+    """Let open requests end, and take no more. Its unit runs this before Docker or the host stops."""
+    serving = [each for each in server.running(platform) if each.phase() == Phase.SERVING]
+    for warning in door.drain(platform, serving, lambda _: None, Flag.LEAVING):
+        platform.log(warning)
+
+
+def undrain(platform: Launcher = LAUNCHER) -> None:
+    for slug in server.slugs(platform):
+        platform.remove(server.scratch_of(slug) / Flag.LEAVING)
+    door.refresh(platform)
 
 
 def verify(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
