@@ -41,6 +41,8 @@ def ask(through: openai.OpenAI, question: str = "What is the capital of France?"
             for choice in (choice for chunk in stream for choice in chunk.choices):
                 answer.text, answer.pieces = answer.text + (choice.delta.content or ""), answer.pieces + 1
                 answer.trouble = "" if choice.finish_reason else answer.trouble
+    except openai.APIStatusError as error:
+        answer.replica, answer.trouble = error.response.headers.get("x-sparkfleet-replica", ""), repr(error)
     except Exception as error:  # the client lets its transport's errors through in a stream
         answer.trouble = repr(error)
     return answer
