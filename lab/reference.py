@@ -30,6 +30,10 @@ ROLES = {
     "controller": About("Makes a host deploy the fleet from Git, and gives it a login on the other hosts.", "gitops"),
 }
 NOTICE = "Written by `make reference` from the schema."
+RETURNS = (
+    "It sets no fact or variable. Its tasks report `changed` where they changed the host, and fail with the cause.\n"
+    "Later tasks can read what it decided with the lookup `sparkfleet.kit.run`, which `ansible-doc` describes."
+)
 TYPES = {"boolean": "bool", "integer": "int", "number": "float", "array": "list", "object": "dict", "string": "str"}
 SECRETS = (
     "api_key",
@@ -102,7 +106,7 @@ def _readme(role: str) -> str:
     own = _properties(schema.Settings, role)
     text = f"# sparkfleet.kit.{role}\n\n<!-- {NOTICE} -->\n\n{summary}\n"
     text += f"Its tag is `{role}`. See [{page}](../../docs/{page}.md).\n"
-    return f"{text}\n```yaml\n{play}\n```\n" + (f"\n{_table(own, schema.PREFIX)}" if own else "")
+    return f"{text}\n```yaml\n{play}\n```\n\n{RETURNS}\n" + (f"\n{_table(own, schema.PREFIX)}" if own else "")
 
 
 def files() -> dict[Path, str]:

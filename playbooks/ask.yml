@@ -3,10 +3,11 @@
   hosts: all
   gather_facts: false
   become: true
+  vars:
+    read_name: ask
+    read_request:
+      model: "{{ ask_model | default('') }}"
+      prompt: "{{ ask_prompt | default('What is the capital of France?') }}"
   tasks:
     - name: Ask
-      sparkfleet.kit.call:
-        name: ask
-        request:
-          model: "{{ ask_model | default('') }}"
-          prompt: "{{ ask_prompt | default('What is the capital of France?') }}"
+      ansible.builtin.import_tasks: tasks/read.yml

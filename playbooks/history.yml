@@ -1,11 +1,12 @@
 ---
-- name: Show who deployed what
+- name: Show who changed what
   hosts: all
   gather_facts: false
   become: true
+  vars:
+    read_name: history
+    read_request:
+      lines: "{{ history_lines | default(30) | int }}"
   tasks:
     - name: Read the history
-      sparkfleet.kit.call:
-        name: history
-        request:
-          lines: "{{ history_lines | default(30) | int }}"
+      ansible.builtin.import_tasks: tasks/read.yml

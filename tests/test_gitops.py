@@ -177,7 +177,7 @@ def test_a_changed_driver_is_drift_and_the_model_is_checked_again():
 
 def test_a_restart_is_explained_by_what_changed():
     changed = rendered({**QWEN, "args": {"max-model-len": 1024, "seed": 1}, "env": {"A": "b"}})
-    assert status.differences(rendered(QWEN), changed) == "--max-model-len, --seed, the environment or key"
+    assert status.differences(rendered(QWEN), changed) == "--max-model-len, --seed, env A, the environment or key"
 
 
 def decided(tmp_path, monkeypatch, gitops):

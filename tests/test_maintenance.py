@@ -13,7 +13,7 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import agen
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import maintenance, planner, rollout
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.terms import Phase
 
-from tests.simulation.fleet import Fleet, release, shared
+from tests.simulation.fleet import Fleet, Mishap, release, shared
 from tests.support import PLAIN, begun, facts
 
 OLD, NEW = "6.17.0-1032-nvidia", "7.0.0-1019-nvidia"
@@ -190,7 +190,7 @@ def test_hosts_with_different_models_still_wait_for_each_other(tmp_path):
 def test_hosts_that_share_a_model_reboot_together_or_not_at_all(tmp_path):
     found = {"one": installed(shared(M, 0)), "two": installed(shared(M, 1))}
     assert [set(each) for each in planned(tmp_path, found, "update_os", current=["one"]).batches] == [{"one", "two"}]
-    assert "can only reboot together" in planned(tmp_path, {"one": found["one"]}).said
+    assert "can only go down together" in planned(tmp_path, {"one": found["one"]}).said
 
 
 @pytest.mark.parametrize(
@@ -231,6 +231,23 @@ def test_a_host_whose_run_has_died_serves_again_by_itself(fleet):
     fleet.world.run(60)
     fleet.assert_sound()
     assert fleet.admitted(fleet.host) == {"a"}
+
+
+@pytest.mark.parametrize("step", range(16))
+def test_a_host_that_cannot_start_after_its_reboot_keeps_trying(fleet, step):
+    fleet.host.take_care()
+    fleet.jobs(upkeep.pause, [{}])
+    fleet.plant(Mishap.ERROR, after_steps=step)
+    fleet.jobs(upkeep.resume, [{}])
+    fleet.world.run(200)
+    assert (fleet.planted, fleet.running(), fleet.admitted(fleet.host)) == ({}, {"a": "a1-none"}, {"a"})
+
+
+def test_the_servers_are_not_among_the_units_that_a_boot_has_to_bring():
+    found = installed(M)
+    running = {"exists": True, "active": True, "enabled": True}
+    found["units"] |= dict.fromkeys(["sparkfleet-server@m.service", "sparkfleet-proxy.service", agent.RECOVER], running)
+    assert maintenance.lasting_units(found) == ["sparkfleet-proxy.service"]
 
 
 @pytest.mark.parametrize("jobs", [(upkeep.stop, upkeep.pause), (upkeep.pause, upkeep.stop)])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.findings import Findings
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.fleet import FleetPlan
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import rollout, work
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import rollback, rollout, work
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.state import Run
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.waves import Member, schedule
 from hypothesis import given
@@ -117,5 +117,5 @@ def test_rollback_undoes_only_the_latest_rollout():
     def host(run, time):
         return facts(previous=[rendered(PLAIN)], state={**facts()["state"], "rollout": {"run": run, "time": time}})
 
-    found = work.roll_back({"a": host("old", 1), "b": host("new", 2), "c": facts()}, Findings())
+    found = rollback.choose({"a": host("old", 1), "b": host("new", 2), "c": facts()}, "", Findings())
     assert [name for name in found if found[name]["switch"]] == ["b"]

@@ -118,18 +118,19 @@ def test_a_kernel_on_which_the_gpu_fails_is_left_again_and_stops_the_rest(lab, n
 
 def test_a_host_whose_server_fails_afterwards_stops_the_rest(lab, node, kernel):
     before = boots(lab)
-    weights = node.sh("find /var/lib/sparkfleet -name '*.gguf'")
+    unit = "[Service]\nExecStart=python3 -m http.server --bind 127.0.0.1 8000\n[Install]\nWantedBy=multi-user.target\n"
+    node.write("/etc/systemd/system/in-the-way.service", unit)
     for host in lab.hosts:
-        updates.offer_kernel(host, kernel, script=f"cp {weights} /root/kept && truncate -s 1000 {weights}")
+        updates.offer_kernel(host, kernel, script="systemctl enable in-the-way")
     try:
         with no_request_lost(lab):
             print(text := lab.cli("update-os", *SERVERS, ok=False))
-        assert "error: lab-01: smol:" in text
+        assert "error: lab-01: smol: port 8000 is held" in text
         assert "it could not be brought back into service" in text
         assert boots(lab)[1] == before[1]
         assert "it has the last healthy replica" in lab.cli("reboot", "--yes", "--limit", "lab-02", ok=False)
     finally:
-        node.sh(f"cat /root/kept > {weights}")
+        node.sh("systemctl disable --now in-the-way")
         lab.cli("start")
 
 

@@ -66,7 +66,7 @@ def test_both_hosts_go_back_with_no_controller(lab, good, through, turn):
         await_fall_back(host, good)
     wait_for("the gateway", lambda: "Paris" in ask(through).text)
     wait_for("word of it", lambda: len([each for each in events(lab) if f"{bad} failed twice" in each["text"]]) == 2)
-    assert f"the host went back by itself from {bad}" in lab.cli("status", ok=False)
+    assert f"the host went back by itself from {bad}" in " ".join(lab.cli("status", ok=False).split())
     assert "is quarantined" in lab.site(ok=False)
     assert lab.hosts[0].exposes("hook-with-a-secret-path") == []
 

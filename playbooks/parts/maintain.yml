@@ -26,7 +26,7 @@
       sparkfleet.kit.plan: {step: order_maintenance}
       run_once: true
 
-- name: Take the hosts through their reboots
+- name: Take the hosts one turn at a time
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'maintain') }}"
   serial: "{{ lookup('sparkfleet.kit.run', 'batches', 'maintain') }}"
   gather_facts: false

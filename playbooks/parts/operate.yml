@@ -3,6 +3,14 @@
 - name: Plan, and take the lock
   ansible.builtin.import_playbook: begin.yml
 
+- name: See what a stop would take from clients
+  hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'operate')[:1] if plan_mode == 'stop' else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Look at the other replicas
+      ansible.builtin.import_tasks: ../tasks/before_stop.yml
+
 - name: Operate
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'operate') }}"
   gather_facts: false
@@ -13,6 +21,12 @@
       block:
         - name: Run the job {{ plan_mode }}
           sparkfleet.kit.job: {name: "{{ plan_mode }}"}
+
+        - name: Close the front door and the connector of a host that is retired
+          ansible.builtin.include_role: {name: sparkfleet.kit.common, tasks_from: remove}
+          vars:
+            common_steps: {stop: "{{ lookup('sparkfleet.kit.run', 'listeners') }}"}
+          when: stop_retires | default(false)
 
         - name: Remove sparkfleet's own files
           ansible.builtin.include_tasks: ../tasks/uninstall.yml

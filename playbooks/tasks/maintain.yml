@@ -1,5 +1,15 @@
 ---
+- name: Restart the servers
+  when: plan_mode == 'restart'
+  block:
+    - name: Drain and stop the servers
+      sparkfleet.kit.job: {name: pause}
+
+    - name: Start and verify the servers
+      sparkfleet.kit.job: {name: resume}
+
 - name: Update and reboot
+  when: plan_mode != 'restart'
   block:
     - name: Drain and stop the servers, as an update can replace Docker or the driver
       sparkfleet.kit.job: {name: pause}

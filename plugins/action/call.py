@@ -1,10 +1,9 @@
 """Makes one short call to a host, and prints any text that comes back."""
 
-import textwrap
-
 from ..module_utils.contract.operations import CALLS
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.action_base import KitAction, TaskResult
+from ..plugin_utils.runs import readings
 from ..plugin_utils.runs.terms import known
 
 
@@ -16,6 +15,5 @@ class ActionModule(KitAction):
         reply = self.call(operation, args.get("request", {}))
         self.warn(*reply.get("warnings", []))
         if "texts" in reply:
-            blocks = [f"{self.host}, {title}:\n{textwrap.indent(text, '  ')}" for title, text in reply["texts"].items()]
-            self.say("\n".join(blocks) or f"{self.host}: nothing to show")
+            self.say(readings.titled(self.host, reply))
         return {"changed": reply.get("changed", False)}

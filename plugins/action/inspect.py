@@ -55,10 +55,12 @@ class ActionModule(KitAction):
     def witness(self, phase: Phase) -> None:
         """Ask the target how its servers are, unless another witness has already vouched for them."""
         turn = Turn(self.state, self.host, phase)
-        if not turn.exposed():
-            return
+        if turn.exposed():
+            self.survey(turn.name)
+
+    def survey(self, turn: str = "") -> None:
         try:
-            self.state.see(self.target, self.call(operations.SURVEY, Nothing()), turn.name)
+            self.state.see(self.target, self.call(operations.SURVEY, Nothing()), turn)
         except CallFailed as error:
             self.state.lose(self.target, str(error), error.trouble)
             self.warn(f"it could not be asked whether it is serving, so it counts as down: {error}")
@@ -66,6 +68,8 @@ class ActionModule(KitAction):
     def act(self, args: FreeForm) -> TaskResult:
         if "witness" in args:
             self.witness(Phase(args["witness"]))
+        elif args.get("survey"):
+            self.survey()
         elif "confirm" not in args:
             self.inspect()
         elif not self.dry:

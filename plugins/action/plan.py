@@ -15,6 +15,7 @@ from ..plugin_utils.planning import lockfile, schema, variables
 from ..plugin_utils.runs import hooks, maintenance, outcome, owner, planner, rollout
 from ..plugin_utils.runs.outcome import Outcome
 from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MAINTAINING, MEASURING, Mode, Phase, known
+from ..plugin_utils.runs.waves import Schedule
 
 if TYPE_CHECKING:
     from ..plugin_utils.runs.measurements import Conclusion
@@ -99,22 +100,25 @@ class ActionModule(KitAction):
         from ..plugin_utils.runs import doctor
 
         findings, facts = Findings(), self.state.facts.all()
-        for name, loss in self.state.losses.all().items():
-            findings.about(name).error(loss["why"])
         plan = planner.replan(self.state, self.fleet_variables(findings), facts, findings)
-        self.say(doctor.render(plan, facts, findings))
-        if findings.failed:
+        found = doctor.examine(plan, facts, self.state.losses.all(), findings)
+        outcome.tell(Outcome(document=doctor.document(found, findings)))
+        self.say(doctor.render(found, findings))
+        if findings.failed or found.has_faults:
             raise Refused("the fleet has errors: see above.")
 
     def status(self) -> None:
-        from ..plugin_utils.runs import status
+        from ..plugin_utils.runs import status, status_view
 
         findings = Findings()
         plan = planner.look(self.state, self.fleet_variables(findings), findings)
         document = status.examine(self.state, plan, findings)
         listed = outcome.listed(findings)
-        outcome.tell(Outcome(ok=document["ok"], hosts=document["hosts"], findings=listed, folder=str(plan.folder)))
-        self.say("\n\n".join(filter(None, [status.render(document), findings.text()])))
+        told = Outcome(ok=document["ok"], hosts=document["hosts"], findings=listed, folder=str(plan.folder))
+        if self.state.fleet["mode"] == Mode.PREVIEW:
+            told["order"] = str(rollout.schedule_switch(self.state))
+        outcome.tell(told)
+        self.say("\n\n".join(filter(None, [status_view.render(document), status_view.wrapped(findings.text())])))
         if not document["ok"] and self.state.fleet["mode"] == Mode.STATUS:
             raise Refused("the fleet is not as the inventory wants it.")
 
@@ -139,11 +143,8 @@ class ActionModule(KitAction):
         self.show_order(Phase.MAINTAIN)
 
     def show_order(self, phase: Phase) -> None:
-        waves, canaries = rollout.batches(self.state, phase), self.state.order.read()["canaries"]
-        if len(waves) > 1:
-            labels = {host: f"{host} (canary)" for host in canaries}
-            turns = [", ".join(labels.get(host, host) for host in wave) for wave in waves]
-            self.say(f"Order: {'; then '.join(turns)}")
+        if line := str(Schedule(rollout.batches(self.state, phase), self.state.order.read()["canaries"])):
+            self.say(line)
 
     def measured(self) -> "Conclusion":
         """Make the report of bench, tune or selftest, which go by the hosts whatever is wrong with the inventory."""
@@ -159,7 +160,7 @@ class ActionModule(KitAction):
         run = self.state
         closing.settle(run, self.dry)
         told = closing.outcome(run)
-        if run.fleet["mode"] in MEASURING:
+        if run.fleet["mode"] in MEASURING and not self.dry:
             measured = self.measured()
             told.update(Outcome(report=measured["report"], text=measured["text"]))
             self.say("\n" + "\n\n".join(filter(None, [measured["text"], *report.failures(run)])))

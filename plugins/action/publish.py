@@ -54,6 +54,9 @@ class ActionModule(KitAction):
     def act(self, args: FreeForm) -> TaskResult:
         host, network, diffs = self.own_plan(), publishers.network_of(self.state), []
         services = [each for each in publishers.wanted(host, self.state) if each in args["services"]]
+        if self.state.fleet["mode"] == Mode.ROLLBACK:
+            # The others would be made from the inventory's models.
+            services = [each for each in services if each == Service.PROXY]
         if self.state.halted or self.state.fleet["mode"] == Mode.ROLLBACK:
             # Neither sets up what is not there yet.
             services = [each for each in services if network.access(self.host)["bundles"][each]["version"]]

@@ -4,7 +4,7 @@ from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.planning.hooks import Hook
 from ..plugin_utils.runs import hooks, maintenance
-from ..plugin_utils.runs.terms import Phase, known
+from ..plugin_utils.runs.terms import Mode, Phase, known
 from ..plugin_utils.runs.turn import STOPPED_IN, Turn
 
 
@@ -26,7 +26,8 @@ class ActionModule(KitAction):
             self.warn(f"{danger}. It goes ahead, as sparkfleet_allow_outage allows.")
         for model in turn.outages():
             self.say(f"{self.host}: {model} has no other replica, and is out of service while it restarts.", "yellow")
-        if phase == Phase.MAINTAIN and maintenance.is_entrance(self.state, self.host):
+        reboots = phase == Phase.MAINTAIN and self.state.fleet["mode"] != Mode.RESTART
+        if reboots and maintenance.is_entrance(self.state, self.host):
             self.say(f"{self.host}: clients that connect to this host get no answer while it reboots.", "yellow")
 
     def mark(self, hook: str) -> None:
@@ -51,6 +52,8 @@ class ActionModule(KitAction):
     def act(self, args: FreeForm) -> TaskResult:
         if "say" in args:
             self.say(f"{self.host}: {args['say']}")
+        elif "warn" in args:
+            self.warn(*filter(None, [args["warn"]]))
         elif "hook" in args:
             self.mark(args["hook"])
         elif args.get("rescued"):

@@ -8,8 +8,8 @@ from ansible.plugins.lookup import LookupBase
 from ..module_utils import atomic
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.findings import BadInput
-from ..plugin_utils.prepare import agent
-from ..plugin_utils.runs import rollout
+from ..plugin_utils.prepare import agent, roles
+from ..plugin_utils.runs import outages, rollout
 from ..plugin_utils.runs.state import Run
 from ..plugin_utils.runs.terms import Phase, known
 from ..plugin_utils.runs.turn import Turn
@@ -28,9 +28,10 @@ options:
       - Of a phase, such as V(switch), ask for its V(hosts), its V(batches), or the V(witnesses) of this host's turn.
       - Of the run, ask whether it has V(halted) or V(has_hooks), for the replicas V(outside) the limit, or for the
         path of the host V(program).
+      - Of a stop, ask for the replicas that are its V(bystanders), and for the V(outage) that it would cause.
       - Of this host, ask for its preparing V(roles), one role's V(steps), the steps of its V(removal), its
-        V(link_peers), its staging V(jobs), its models' V(changes), whether it V(switches) or V(publishes), the file
-        of one V(hook), or its V(failure).
+        V(listeners), its V(link_peers), its staging V(jobs), its models' V(changes), whether it V(switches) or
+        V(publishes), the file of one V(hook), or its V(failure).
     type: list
     elements: str
     required: true
@@ -70,10 +71,13 @@ class LookupModule(LookupBase):
             "halted": lambda: run.halted,
             "has_hooks": lambda: bool(run.hooks.hosts()),
             "outside": lambda: run.order.read()["outside"],
+            "bystanders": lambda: outages.bystanders(run),
+            "outage": lambda: outages.of_stop(run),
             "program": lambda: _program(run),
             "roles": lambda: list(run.work[host]["steps"]),
             "steps": lambda: run.work[host]["steps"].get(subject, {}),
             "removal": lambda: run.work[host]["removal"],
+            "listeners": lambda: [unit for unit in roles.LISTENERS if run.facts[host]["units"][unit]["exists"]],
             "link_peers": lambda: list(run.network.read()[host]["link_peers"]),
             "jobs": lambda: list(run.work[host]["jobs"]),
             "changes": lambda: run.work[host]["changes"],

@@ -15,7 +15,10 @@ options:
   witness:
     description: Ask the replica that the task is delegated to whether it is serving, for a turn in this phase.
     type: str
-    choices: [prepare, switch]
+    choices: [prepare, switch, maintain]
+  survey:
+    description: Ask the host that the task is delegated to how its servers are.
+    type: bool
 """
 EXAMPLES = """
 - name: Confirm that Docker is now as the inventory wants it

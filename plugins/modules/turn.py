@@ -21,6 +21,9 @@ options:
   hook:
     description: Mark that this one of C(sparkfleet_hooks) begins or, with an empty text, that it has ended.
     type: str
+  warn:
+    description: Show this warning, unless it is empty, and repeat it in the report.
+    type: str
   say:
     description: Show this text, whichever callback is in use.
     type: str

@@ -3,14 +3,17 @@
 import io
 import re
 
+# What `status` fits into.
+WIDTH = 100
+
 
 def printable(text: str) -> str:
     """Remove control characters, since logs and model output must not steer the terminal."""
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
-def table(headings: list[str], rows: list[list[str]]) -> str:
-    """Lay out a table. It is never wrapped, so that URLs and ids can be copied and searched for."""
+def table(headings: list[str], rows: list[list[str]], width: int = 10_000) -> str:
+    """Lay out a table. Without a `width` it is never wrapped, so that URLs and ids can be copied and searched for."""
     # Here, because most commands and tasks print no table.
     from rich import box
     from rich.console import Console
@@ -18,8 +21,10 @@ def table(headings: list[str], rows: list[list[str]]) -> str:
     from rich.text import Text
 
     grid = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in grid.columns:
+        column.overflow = "fold"
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     output = io.StringIO()
-    Console(file=output, width=10_000, color_system=None).print(grid)
+    Console(file=output, width=width, color_system=None).print(grid)
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())

@@ -48,6 +48,7 @@ def release(name, version, fault="none", **policy):
         "key_variable": "KEY",
         "port": 8000 + ord(name) - ord("a"),
         "devices": [],
+        "weights": {"path": "/models"},
         "data_dir": "/data",
         "image": {"name": "engine:nightly", "digest": f"sha256:{version}"},
         "policy": {key: {**usual, **policy.get(key, {})} for key, usual in POLICY.items()},

@@ -60,16 +60,6 @@ class PollReply(JobStatus, total=False):
     survey: Survey
 
 
-class AskRequest(TypedDict):
-    # Empty for all.
-    model: str
-    prompt: str
-
-
-class HistoryRequest(TypedDict):
-    lines: int
-
-
 class DaemonJsonRequest(TypedDict):
     # The settings that Docker is to have.
     wanted: FreeForm

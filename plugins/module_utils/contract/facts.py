@@ -7,7 +7,8 @@ from typing import TypedDict
 from .access import AccessFacts
 from .link import LinkConfig
 from .memory import Card, Holder
-from .state import Survey
+from .services import Verdict
+from .state import Lease, Survey
 from .words import FreeForm, Word
 
 
@@ -119,7 +120,19 @@ class Interface(TypedDict):
     speed: str
 
 
+class ControllerFacts(TypedDict):
+    # The newest commit, what has become of it, and why if it was not deployed.
+    commit: str
+    outcome: Verdict
+    why: str
+    # What keeps going wrong, such as fetching the repository.
+    trouble: str
+
+
 class Facts(Survey):
+    controller: ControllerFacts | None
+    # The rollout lock, if a run holds it.
+    lock: Lease | None
     access: AccessFacts
     boot: str
     os: OperatingSystem

@@ -72,15 +72,6 @@ class SwitchRequest(_EverySwitch, total=False):
     event: Event
 
 
-class LogsRequest(TypedDict):
-    # Empty for all.
-    model: str
-    lines: int
-    # Whether to show quarantined releases' logs beside those of the running ones.
-    failed: bool
-
-
-class Texts(TypedDict):
-    """Text to show, by its title."""
-
-    texts: dict[str, str]
+class StopRequest(JobRequest, total=False):
+    # The user's own words, for whoever finds the host stopped.
+    reason: str

@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 if TYPE_CHECKING:
     from .access import Changed, PairRequest, ProveReply, ProveRequest, PublishReply, PublishRequest
     from .calls import (
-        AskRequest,
         DaemonJsonRequest,
-        HistoryRequest,
         LeaseRequest,
         LockReply,
         LockRequest,
@@ -27,10 +25,11 @@ if TYPE_CHECKING:
     from .caretaking import CaretakerRequest
     from .facts import Facts, InspectionRequest
     from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
-    from .jobs import JobRequest, JobResult, LogsRequest, SwitchRequest, Texts
+    from .jobs import JobRequest, JobResult, StopRequest, SwitchRequest
     from .link import LinkProofRequest
     from .maintenance import BootResult, MaintenanceRequest, UpdatesResult
     from .measuring import BenchRequest, BenchResult, SelftestResult
+    from .reading import AskRequest, HistoryRequest, LogsRequest, Reading
     from .state import Survey
     from .tuning import TuningRequest, TuningResult
 
@@ -66,9 +65,9 @@ class Job(Generic[Request, Reply]):
 
 INSPECT: Call[InspectionRequest, Facts] = Call("inspect", "inspection.inspect", changes=False)
 SURVEY: Call[Nothing, Survey] = Call("survey", "calls.survey", changes=False)
-HISTORY: Call[HistoryRequest, Texts] = Call("history", "calls.history", changes=False)
-LOGS: Call[LogsRequest, Texts] = Call("logs", "serving.survey.logs", changes=False)
-ASK: Call[AskRequest, Texts] = Call("ask", "calls.ask", changes=False, seconds=3600)
+HISTORY: Call[HistoryRequest, Reading] = Call("history", "reading.history", changes=False)
+LOGS: Call[LogsRequest, Reading] = Call("logs", "reading.logs", changes=False)
+ASK: Call[AskRequest, Reading] = Call("ask", "reading.ask", changes=False, seconds=3600)
 LOCK: Call[LockRequest, LockReply] = Call("lock", "calls.lock", changes=True)
 RENEW: Call[LeaseRequest, RenewReply] = Call("renew", "calls.renew", changes=True)
 UNLOCK: Call[UnlockRequest, Changed] = Call("unlock", "calls.unlock", changes=True)
@@ -89,7 +88,7 @@ PROVE_GPU: Job[JobRequest, JobResult] = Job("prove_gpu", "fetching.images.prove_
 PROVE_LINK: Job[LinkProofRequest, JobResult] = Job("prove_link", "serving.link.prove", changes=False)
 PAIR: Job[PairRequest, JobResult] = Job("pair", "access.connector.pair", changes=True)
 SWITCH: Job[SwitchRequest, JobResult] = Job("switch", "serving.transaction.switch", changes=True, surveys=True)
-STOP: Job[JobRequest, JobResult] = Job("stop", "serving.upkeep.stop", changes=True, surveys=True)
+STOP: Job[StopRequest, JobResult] = Job("stop", "serving.upkeep.stop", changes=True, surveys=True)
 START: Job[JobRequest, JobResult] = Job("start", "serving.upkeep.start", changes=True, surveys=True)
 VERIFY: Job[JobRequest, JobResult] = Job("verify", "serving.upkeep.verify", changes=False, surveys=True)
 UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", changes=True, surveys=True)

@@ -1,6 +1,6 @@
 """Where the preparing roles put units and settings on a host, and how Docker's settings are merged."""
 
-from .words import FreeForm
+from .words import FreeForm, Word
 
 UNITS = "/etc/systemd/system"
 METRICS_FOLDER = "/etc/sparkfleet-metrics"
@@ -9,6 +9,18 @@ GITOPS_TIMERS = ["sparkfleet-gitops.timer", "sparkfleet-upgrade.timer"]
 GITOPS_UNIT_FILES = [
     f"{UNITS}/{timer.removesuffix('.timer')}.{kind}" for timer in GITOPS_TIMERS for kind in ("timer", "service")
 ]
+GITOPS_USER = "sparkfleet-deploy"
+GITOPS_HOME = f"/var/lib/{GITOPS_USER}"
+
+
+class Verdict(Word):
+    """What has become of a commit on that host."""
+
+    NONE = ""
+    PENDING = "pending"
+    GOOD = "good"
+    BAD = "bad"
+    REFUSED = "refused"
 
 
 def merge_settings(current: FreeForm, wanted: FreeForm) -> FreeForm:

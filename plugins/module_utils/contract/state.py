@@ -171,13 +171,19 @@ class Mark(_EveryMark, total=False):
 
     # Whether it is stopped only for a reboot or an update, and so starts again by itself if that run dies.
     maintenance: bool
+    # Why, in that person's words.
+    reason: str
 
 
 class HostState(TypedDict):
     # Each model's release id.
     last_good: dict[str, str]
     previous: dict[str, str]
+    # Whether a rollback has left `previous`. A state from before this key has None, and the history then tells.
+    is_rolled_back: bool | None
     rollout: Rollout | None
+    # The commit that deployed each kept release, by its id.
+    commits: dict[str, str]
     attempt: Attempt | None
     # By release id.
     quarantine: dict[str, Quarantine]
@@ -227,11 +233,16 @@ class Ledger(TypedDict):
     service: dict[str, Service]
 
 
-class HistoryEntry(TypedDict):
+class _EveryHistoryEntry(TypedDict):
     at: str
     event: Event
     by: str
     detail: str
+
+
+class HistoryEntry(_EveryHistoryEntry, total=False):
+    # Of a switch: each value that it changed, with the old and the new.
+    changes: list[str]
 
 
 class Owner(TypedDict):
@@ -266,6 +277,9 @@ class UnitState(TypedDict):
 class ServerSurvey(TypedDict):
     release: Release
     health: Health
+    # Its supervisor's last word, and whether that is about to start the engine again.
+    why: str
+    is_restarting: bool
     # Whether it starts at boot.
     enabled: bool
     container: str
@@ -288,6 +302,8 @@ class Survey(TypedDict):
     state: HostState
     units: dict[str, UnitState]
     previous: list[Release]
+    # The other releases that it keeps, to fall back to.
+    ways_back: list[Release]
     servers: dict[str, ServerSurvey]
     # The host's own latest decisions, the oldest first.
     events: list[HistoryEntry]
@@ -303,7 +319,9 @@ def empty_state() -> HostState:
     return HostState(
         last_good={},
         previous={},
+        is_rolled_back=None,
         rollout=None,
+        commits={},
         attempt=None,
         quarantine={},
         verified={},

@@ -16,9 +16,7 @@ from .base.records import Records
 if TYPE_CHECKING:
     from ..contract.access import Changed
     from ..contract.calls import (
-        AskRequest,
         DaemonJsonRequest,
-        HistoryRequest,
         LeaseRequest,
         LockReply,
         LockRequest,
@@ -28,12 +26,11 @@ if TYPE_CHECKING:
         RenewReply,
         UnlockRequest,
     )
-    from ..contract.jobs import Texts
     from ..contract.state import Survey
     from ..contract.words import FreeForm
 
     # Ansible sends a host only the modules that an import names, and these hold handlers.
-    from . import inspection  # noqa: F401
+    from . import inspection, reading  # noqa: F401
     from .access import services  # noqa: F401
 
 
@@ -96,31 +93,6 @@ def await_servers(_: Nothing) -> Nothing:
             each.start()
         each.await_ready(lambda _: None, patient=True)
     return {}
-
-
-def ask(request: AskRequest) -> Texts:
-    """Put a question to each chat model, or to the one that is named."""
-    from ..endpoint import checks
-    from ..endpoint.client import Fault
-    from .serving import server
-    from .serving.linux import LOCAL
-
-    answers = {}
-    for name, each in server.last_good(LOCAL).items():
-        if request["model"] in ("", name) and each.release["task"] == "chat" and not each.is_worker:
-            session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), name, "chat")
-            try:
-                checks.listed(session, {})
-                answers[name] = session.ask(request["prompt"], stream=True).content.strip()
-            except (Fault, checks.Doubt) as error:
-                raise HostError(f"{name}: {error}") from error
-    return {"texts": answers}
-
-
-def history(request: HistoryRequest) -> Texts:
-    entries = Records().history(request["lines"])
-    lines = [f"{entry['at']}  {entry['event']:<11}  {entry['by']}  {entry['detail']}".rstrip() for entry in entries]
-    return {"texts": {"history": "\n".join(lines)} if lines else {}}
 
 
 def daemon_json(request: DaemonJsonRequest) -> Changed:

@@ -13,9 +13,9 @@ from ..contract.services import UNITS
 from ..contract.state import Survey
 from ..contract.units import boot_id
 from .access import services
-from .base import containers, processes, system
+from .base import containers, lease, processes, system
 from .fetching import layout
-from .probing import daemon_json, docker, driver, gpus, machine, memory, network
+from .probing import controller, daemon_json, docker, driver, gpus, machine, memory, network
 from .serving import link, server, survey
 from .serving.linux import LOCAL
 
@@ -65,6 +65,8 @@ def inspect(request: InspectionRequest) -> Facts:
     return {
         **deployed,
         "access": services.facts(deployed["units"], packages),
+        "controller": controller.facts(unread),
+        "lock": lease.holder(),
         "boot": boot_id(),
         "os": operating_system,
         "packages": packages,

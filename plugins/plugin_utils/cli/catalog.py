@@ -66,14 +66,14 @@ def _inventory(options: argparse.Namespace) -> tuple[Path, dict[str, FreeForm]]:
     """Return the fleet folder, and the variables of the first host of each kind of hardware."""
     if not (options.inventory or Path("ansible.cfg").exists()):
         return Path.cwd(), {}
-    from . import inventory
+    from . import fleet_folder, inventory
 
     try:
         read = inventory.read(options, Findings())
     except BadInput as error:
         if options.inventory:
             raise
-        if not isinstance(error, inventory.Missing):
+        if not isinstance(error, fleet_folder.Missing):
             _warn(f"{error} It is left out.")
         return Path.cwd(), {}
     hosts: dict[str, FreeForm] = {}

@@ -1,36 +1,85 @@
-"""sparkfleet verify and sparkfleet diagnose, which need no inventory."""
+"""sparkfleet verify and sparkfleet diagnose, which also work with no fleet."""
 
 import argparse
 import dataclasses
 import json
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ...module_utils.contract.errors import HostError
 from ...module_utils.contract.release import CheckSettings
 from ...module_utils.contract.state import CheckResult, Verdict
 from ...module_utils.endpoint import checks, client
 from ..findings import BadInput
 from ..tables import printable
-from .record import JSON, Argument, Command
+from . import playbooks
+from .flags import Flags
+from .record import HOSTS, JSON, Argument, Command, Topic
+
+if TYPE_CHECKING:
+    from ..diagnose import Diagnosis
 
 MAX_LOG_BYTES = 64 << 20
 
 
-def diagnose_log(options: argparse.Namespace) -> int:
-    """Print the cause that an engine's log shows."""
-    from ..diagnose import diagnose
-
+def _file_text(name: str) -> str:
     try:
-        with sys.stdin.buffer if options.file == "-" else Path(options.file).open("rb") as stream:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as stream:
             raw = stream.read(MAX_LOG_BYTES + 1)
     except OSError as error:
-        raise BadInput(f"cannot read {options.file}: {error.strerror}.") from None
+        raise BadInput(f"cannot read {name}: {error.strerror}.") from None
     if len(raw) > MAX_LOG_BYTES:
-        raise BadInput(f"{options.file} is larger than {MAX_LOG_BYTES >> 20} MiB. Give the part since the last start.")
-    found = diagnose(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"))
-    lines = [f"Cause: {found.cause}", *([f"Log: {found.line}"] if found.line else []), f"Fix: {found.advice}"]
-    print(json.dumps(dataclasses.asdict(found)) if options.json else "\n".join(lines))
+        raise BadInput(f"{name} is larger than {MAX_LOG_BYTES >> 20} MiB. Give the part since the last start.")
+    return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+
+
+def _host_logs(options: argparse.Namespace) -> dict[str, str]:
+    """Fetch a host's logs by title: those of its servers, and that of the release which failed last."""
+    flags = dataclasses.replace(Flags.of(options), limit=options.file, hosts=[options.file])
+    try:
+        told = playbooks.launch(
+            "logs", flags, {"logs_failed": True, "logs_lines": 5000}, subprocess.DEVNULL, False
+        ).outcome
+    except BadInput as error:
+        raise BadInput(
+            f"cannot read {options.file}: there is no such file. As for a host of that name: {error}"
+        ) from None
+    if told.get("errors") or "document" not in told:
+        raise HostError(told.get("errors") or f"error: the logs of {options.file} could not be read.")
+    logs: dict[str, str] = {}
+    for host, texts in told["document"]["hosts"].items():
+        failed = [title for title in texts if " " in title]
+        logs |= {f"{host}, {title}": text for title, text in texts.items() if title not in failed[:-1]}
+    return logs
+
+
+def _worded(found: "Diagnosis") -> str:
+    return printable(
+        "\n".join([f"Cause: {found.cause}", *([f"Log: {found.line}"] if found.line else []), f"Fix: {found.advice}"])
+    )
+
+
+def diagnose_log(options: argparse.Namespace) -> int:
+    """Print the cause that an engine's log shows, or that each log of a host does."""
+    from ..diagnose import NO_ERROR, diagnose
+
+    is_file = options.file == "-" or os.sep in options.file or Path(options.file).exists()
+    try:
+        logs = {"": _file_text(options.file)} if is_file else _host_logs(options)
+    except HostError as error:
+        print(printable(str(error)), file=sys.stderr)
+        return 1
+    causes = {title: found for title, text in logs.items() if (found := diagnose(text)).line} or {"": NO_ERROR}
+    if options.json:
+        print(json.dumps(dataclasses.asdict(next(iter(causes.values())))))
+    else:
+        print(
+            "\n\n".join(f"{title}:\n{_worded(found)}" if title else _worded(found) for title, found in causes.items())
+        )
     return 0
 
 
@@ -86,11 +135,15 @@ COMMANDS = [
             JSON,
         ],
         run=verify,
+        topic=Topic.CLIENTS,
+        example="sparkfleet verify --url http://spark-01:4000/v1 --model qwen36-35b --tools",
     ),
     Command(
         "diagnose",
-        "find the cause in an engine's log",
-        [Argument("file", metavar="FILE", help="or - for standard input"), JSON],
+        "find the cause in a host's logs, or in any engine's log",
+        [Argument("file", metavar="FILE", help="a host's name, a file, or - for standard input"), JSON, *HOSTS],
         run=diagnose_log,
+        topic=Topic.TROUBLE,
+        example="sparkfleet diagnose spark-01",
     ),
 ]

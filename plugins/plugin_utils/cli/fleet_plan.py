@@ -21,6 +21,8 @@ class Planned(NamedTuple):
     hosts: list[str]
     # What a run would do on those that answered.
     seen: dict[str, HostStatus]
+    # The line that gives their order.
+    order: str = ""
 
 
 def _seen(host: HostStatus | None) -> review.Seen:
@@ -63,7 +65,7 @@ def _with_hosts(read: inventory.Inventory, flags: playbooks.Flags, findings: Fin
     if "hosts" not in looked and not findings.failed:
         why = looked.get("errors") or "Ansible ended early; `sparkfleet status` shows why."
         findings.warn(f"no host was looked at, so this goes by the inventory alone: {why}")
-    return Planned(plan, read.within_limit, seen)
+    return Planned(plan, read.within_limit, seen, looked.get("order", ""))
 
 
 def make(options: argparse.Namespace, findings: Findings, offline: bool = False, locked: bool = False) -> Planned:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Unpack
 
 from ..findings import BadInput
 from ..gitops import places
-from . import operating, playbooks
-from .record import Argument, Command
+from ..runs import outcome
+from . import playbooks
+from .record import Argument, Command, Topic
 
 if TYPE_CHECKING:
     from ..gitops.loop import RunOptions
@@ -18,12 +19,12 @@ if TYPE_CHECKING:
 
 def _launch(playbook: str, folder: Path, inventory: str, /, **options: "Unpack[RunOptions]") -> playbooks.Ended:
     """Run the playbook of the command of that name, in the repository and with the controller's own login."""
-    command = next(each for each in operating.COMMANDS if each.name == playbook)
     login = json.dumps({"ansible_user": places.USER, "ansible_ssh_private_key_file": str(places.KEY)})
     flags = playbooks.Flags([inventory], [login], limit=options.get("limit"), skip_tags=options.get("skip_tags"))
     variables = {"plan_locked": True} if options.get("plan_locked") else {}
     os.chdir(folder)
-    return playbooks.launch(command.playbook, flags, variables, options.get("output"))
+    os.environ[outcome.BY_VARIABLE] = options.get("by", "the controller")
+    return playbooks.launch("site" if playbook == "deploy" else playbook, flags, variables, options.get("output"))
 
 
 def main(options: argparse.Namespace) -> int:
@@ -47,5 +48,7 @@ COMMANDS = [
         "one look at the repository and the fleet (for the controller's timers)",
         [Argument("--upgrade", action="store_true", help="try the newest images, and push the lock if they pass")],
         run=main,
+        topic=Topic.SET_UP,
+        example="sudo systemctl start sparkfleet-gitops   # on the controller, which runs this",
     ),
 ]

@@ -17,8 +17,8 @@ from ..reading import read_text
 from ..runs.outcome import Outcome
 from ..tables import printable
 from . import editing, files, inventory, playbooks
-from .playbooks import Flags
-from .record import HOSTS, Argument, Command
+from .flags import Flags, asked_once
+from .record import CHECK, HOSTS, Argument, Command, Topic
 
 if TYPE_CHECKING:
     from ..runs.status import HostStatus
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 DUTIES = ("gateways", "caches")
 
 
-def _read(options: argparse.Namespace) -> tuple[inventory.Inventory, list[Path]]:
+def _read(options: argparse.Namespace | Flags) -> tuple[inventory.Inventory, list[Path]]:
     """Read the inventory, and list those of its files that are text and no scripts."""
     findings = Findings()
     read = inventory.read(options, findings)
@@ -108,6 +108,9 @@ def add(options: argparse.Namespace) -> int:
     variables["sparkfleet_hardware"] = found["hardware"]
     if not (text := editing.with_host(read_text(path), group, name, variables)):
         return _fail(f"{name} was not added: {path} was changed meanwhile. Run this again.")
+    if options.check:
+        print(f"SSH and sudo work. Would add {name} ({found['hardware']}) to {group} in {path}.")
+        return 0
     _write(path, text)
     print(f"SSH and sudo work. Added {name} ({found['hardware']}) to {group} in {path}.")
     _say_what_is_next(name, read, looked)
@@ -146,10 +149,17 @@ def _served_alone(name: str, hosts: "dict[str, HostStatus]") -> list[str]:
     return sorted(serving.pop(name).difference(*serving.values()))
 
 
-def retire(options: argparse.Namespace) -> int:
-    """Stop a host's servers, and take it out of the inventory and the routes."""
-    name, whole_fleet = options.host, replace(Flags.of(options), limit=None)
-    read, paths = _read(options)
+def _take_out(name: str, flags: Flags, is_cleared: bool) -> int:
+    """Stop a host's servers and its front door, or remove sparkfleet from it."""
+    own = replace(flags, limit=name)
+    if status := playbooks.launch("stop", own, {"stop_reason": "retired", "stop_retires": True}).status:
+        return status
+    return playbooks.launch("uninstall", own).status if is_cleared else 0
+
+
+def _retire(options: argparse.Namespace, whole_fleet: Flags) -> int:
+    name = options.host
+    read, paths = _read(whole_fleet)
     texts = _texts_without(name, read, paths)
     hosts = playbooks.look("status", whole_fleet).get("hosts", {})
     if name not in hosts:
@@ -157,15 +167,28 @@ def retire(options: argparse.Namespace) -> int:
     _refuse_shared_models(name, hosts[name])
     if (alone := _served_alone(name, hosts)) and not options.allow_outage:
         return _fail(f"{name} has the last healthy replica of {', '.join(alone)}. Add --allow-outage to go on.")
+    if "why" in hosts[name] and options.clear:
+        return _fail(f"{name} cannot be cleared: {hosts[name]['why']} Nothing was changed.")
+    if options.check:
+        print(f"Would {'clear' if options.clear else 'stop'} {name}, and remove it from {', '.join(map(str, texts))}.")
+        return 0
     if "why" in hosts[name]:
         print(printable(f"warning: {name} was not stopped: {hosts[name]['why']}"), file=sys.stderr)
-    elif status := playbooks.launch("stop", replace(whole_fleet, limit=name)).status:
+    elif status := _take_out(name, whole_fleet, options.clear):
         return status
     for path, text in texts.items():
         _write(path, text)
     status = playbooks.launch("publish", whole_fleet).status if read.groups.get("gateways") else 0
-    print(f"Removed {name} from {', '.join(map(str, texts))}. Its images and weights are still on it.")
+    print(f"Removed {name} from {', '.join(map(str, texts))}.")
+    if not options.clear:
+        print("Its images and weights are still on it. To remove those, add it again and retire it with --clear.")
     return status
+
+
+def retire(options: argparse.Namespace) -> int:
+    """Stop a host's servers, and take it out of the inventory and the routes."""
+    with asked_once(replace(Flags.of(options), limit=None, check=False)) as whole_fleet:
+        return _retire(options, whole_fleet)
 
 
 COMMANDS = [
@@ -176,9 +199,12 @@ COMMANDS = [
             Argument("host", metavar="[USER@]HOST"),
             Argument("--address", help="if its name does not lead to it"),
             Argument("--group", help="by default the one group that serves models"),
+            CHECK,
             *HOSTS,
         ],
         run=add,
+        topic=Topic.UPKEEP,
+        example="sparkfleet add me@spark-03 -K",
     ),
     Command(
         "retire",
@@ -186,8 +212,12 @@ COMMANDS = [
         [
             Argument("host", metavar="HOST"),
             Argument("--allow-outage", action="store_true", help="also if it has a model's last healthy replica"),
+            Argument("--clear", action="store_true", help="also remove sparkfleet, its images and its weights from it"),
+            CHECK,
             *HOSTS,
         ],
         run=retire,
+        topic=Topic.UPKEEP,
+        example="sparkfleet retire spark-03 --clear",
     ),
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .. import kit
 from ..findings import BadInput
-from .record import Argument, Command, OneOf
+from .record import Argument, Command, OneOf, Topic
 
 FILES = {
     "inventory/hosts.yml": "hosts.yml",
@@ -40,6 +40,7 @@ def main(options: argparse.Namespace) -> int:
     print(f"Wrote {folder / 'inventory/hosts.yml'}. List your hosts there, and then, in {folder}:")
     print("  sparkfleet plan -K             # what each host would run")
     print("  ansible-playbook site.yml -K   # deploy; -K asks for the sudo password")
+    print("For secrets in Ansible Vault, put a password in .vault-password, which Git ignores: see ansible.cfg.")
     if options.upgrade_schedule:
         print("  sparkfleet controller -K       # once the folder is pushed; then it upgrades by itself")
     return 0
@@ -59,5 +60,7 @@ COMMANDS = [
             Argument("--repository", metavar="URL", help="with that, the Git repository that will hold this folder"),
         ],
         run=main,
+        topic=Topic.SET_UP,
+        example="sparkfleet init fleet --host me@spark-01",
     ),
 ]

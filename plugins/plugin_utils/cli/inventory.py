@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...module_utils.contract.words import FreeForm
-from ..findings import BadInput, Findings
-from .playbooks import INVENTORY_PLUGINS
+from ..findings import BadInput, Findings, nearest
+from . import fleet_folder
+from .flags import INVENTORY_PLUGINS, Flags
 
 if TYPE_CHECKING:
     from ..ansible_private import VaultSecrets
@@ -24,19 +26,16 @@ class Inventory(NamedTuple):
     vault_secrets: "VaultSecrets"
 
 
-class Missing(BadInput):
-    """There is no inventory."""
+def _refuse_unknown(limit: str | None, is_strict: bool, known: list[str]) -> None:
+    """Refuse a mistyped host. Ansible goes on while any part of a --limit matches, and scripts may count on that."""
+    words = (limit or "").split(",")
+    unknown = [word for word in words if re.fullmatch(r"\w[\w.-]*", word) and word not in known]
+    if unknown and (is_strict or unknown == words):
+        advice = nearest(unknown[0], known, "`sparkfleet status` lists the hosts.")
+        raise BadInput(f"the inventory has no host or group {unknown[0]}, so that matches no host. {advice}")
 
 
-def _require(named: list[str]) -> None:
-    for source in named:
-        if "," not in source and not os.path.exists(source):
-            raise Missing(
-                f"the inventory {source} does not exist. Name one with -i, or write one with `sparkfleet init DIR`."
-            )
-
-
-def read(options: argparse.Namespace, findings: Findings) -> Inventory:
+def read(options: "argparse.Namespace | Flags", findings: Findings) -> Inventory:
     """Read the inventory that the options name, or else that of ansible.cfg."""
     # Ansible reads its settings when it is imported.
     os.environ.setdefault("ANSIBLE_INVENTORY_ENABLED", INVENTORY_PLUGINS)
@@ -47,7 +46,8 @@ def read(options: argparse.Namespace, findings: Findings) -> Inventory:
     from ..planning import sources, variables
 
     named = list(options.inventory or ansible_private.default_sources())
-    _require(named)
+    fleet_folder.require_inventories(named)
+    fleet_folder.require_files(options.extra_vars, options.vault_password_file)
     try:
         inventory, vault = ansible_private.read_inventory(
             named, options.extra_vars, options.vault_id, options.vault_password_file, options.ask_vault_pass
@@ -56,6 +56,8 @@ def read(options: argparse.Namespace, findings: Findings) -> Inventory:
             name: variables.collect(given, inventory.loader, findings.about(name))
             for name, given in inventory.variables()
         }
+        if found:
+            _refuse_unknown(options.limit, bool(getattr(options, "hosts", None)), [*found, *inventory.groups()])
         chosen = [name for name in inventory.within(options.limit) if name in found]
     except sources.Unreadable as error:
         raise BadInput(f"cannot read the inventory {error.trouble}") from None

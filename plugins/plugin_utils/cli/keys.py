@@ -16,7 +16,7 @@ from ..reading import read_text
 from ..tables import table
 from . import inventory
 from .files import replace
-from .record import INVENTORY, Argument, Command, positive
+from .record import INVENTORY, JSON, Argument, Command, Topic, positive
 
 if TYPE_CHECKING:
     from ..planning.schema import Key
@@ -133,6 +133,13 @@ def revoke(options: argparse.Namespace) -> int:
 def show(options: argparse.Namespace) -> int:
     """List the keys, without their values."""
     known = _read(options)[1]
+    if options.json:
+        keys = {
+            name: {"models": key.models, "rate_limit": key.rate_limit, "set_in": where}
+            for name, (key, where) in known.items()
+        }
+        print(json.dumps({"keys": keys}, indent=1))
+        return 0
     rows = [[name, ", ".join(key.models), str(key.rate_limit or ""), where] for name, (key, where) in known.items()]
     print(table(["Key", "Models", "Requests a minute", "Set in"], rows) if rows else "There are no keys.")
     return 0
@@ -143,6 +150,8 @@ COMMANDS = [
     Command(
         "key",
         "make, list and revoke clients' keys",
+        topic=Topic.CLIENTS,
+        example="sparkfleet key add laptop -J",
         actions=[
             Command(
                 "add",
@@ -154,9 +163,18 @@ COMMANDS = [
                     *INVENTORY,
                 ],
                 run=add,
+                example="sparkfleet key add laptop --models 'qwen*' -J",
             ),
-            Command("revoke", "take a key out of the inventory", [_NAME, *INVENTORY], run=revoke),
-            Command("list", "show the keys' names and limits", INVENTORY, run=show),
+            Command(
+                "revoke",
+                "take a key out of the inventory",
+                [_NAME, *INVENTORY],
+                run=revoke,
+                example="sparkfleet key revoke laptop && sparkfleet publish",
+            ),
+            Command(
+                "list", "show the keys' names and limits", [*INVENTORY, JSON], run=show, example="sparkfleet key list"
+            ),
         ],
     ),
 ]

@@ -15,8 +15,8 @@ from ...module_utils.contract.words import FreeForm
 from ..findings import BadInput
 from ..tables import printable
 from . import playbooks
-from .playbooks import Flags
-from .record import HOSTS, JSON, Argument, Command, positive
+from .flags import Flags
+from .record import CHECK, CHOSEN_HOSTS, HOSTS, JSON, Argument, Command, Topic, positive
 
 if TYPE_CHECKING:
     from ..measuring.options import Bench
@@ -106,7 +106,8 @@ def tune(options: argparse.Namespace) -> int:
     from ..measuring.options import Tune
 
     given = _given(options, Tune)
-    _say("A server takes no requests while it is tuned. After Ctrl-C, its host puts the original back.")
+    if not options.check:
+        _say("A server takes no requests while it is tuned. After Ctrl-C, its host puts the original back.")
     return _launch(options, replace(Flags.of(options), limit=options.host), given).status
 
 
@@ -136,9 +137,11 @@ COMMANDS = [
             Argument("--output", metavar="FOLDER", help="write the report there as JSON, Markdown and HTML"),
             _OUTPUT_TOKENS,
             JSON,
-            *HOSTS,
+            *CHOSEN_HOSTS,
         ],
         run=bench,
+        topic=Topic.MODELS,
+        example="sparkfleet bench spark-01 --concurrency 1 4",
         playbook="bench",
     ),
     Command(
@@ -151,6 +154,8 @@ COMMANDS = [
             JSON,
         ],
         run=compare,
+        topic=Topic.MODELS,
+        example="sparkfleet compare before.json after.json",
     ),
     Command(
         "tune",
@@ -162,16 +167,21 @@ COMMANDS = [
             Argument("--prompt-tokens", metavar="N", help="by default 512"),
             Argument("--trials", metavar="N", help="the most restarts to spend; by default 16"),
             _OUTPUT_TOKENS,
+            CHECK,
             *HOSTS,
         ],
         run=tune,
+        topic=Topic.MODELS,
+        example="sparkfleet tune spark-01 qwen36-35b",
         playbook="tune",
     ),
     Command(
         "selftest",
         "try on your GPUs what our lab only simulates, and write a report",
-        [Argument("--output", metavar="FILE", help="by default sparkfleet-selftest.json"), *HOSTS],
+        [Argument("--output", metavar="FILE", help="by default sparkfleet-selftest.json"), *CHOSEN_HOSTS],
         run=selftest,
+        topic=Topic.SET_UP,
+        example="sparkfleet selftest spark-01",
         playbook="selftest",
     ),
 ]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .record import INVENTORY, JSON, Argument, Command, positive
+from .record import INVENTORY, JSON, Argument, Command, Topic, positive
 
 
 def _recipes(options: argparse.Namespace) -> int:
@@ -34,6 +34,8 @@ COMMANDS = [
         "list the recipes, and whether each fits your hardware",
         [Argument("--schema", action="store_true", help="print the JSON Schema of a recipe, for editors"), *_JUDGING],
         run=_recipes,
+        topic=Topic.MODELS,
+        example="sparkfleet recipes --hardware rtx-5090",
     ),
     Command(
         "fit",
@@ -48,6 +50,8 @@ COMMANDS = [
             *_JUDGING,
         ],
         run=_fit,
+        topic=Topic.MODELS,
+        example="sparkfleet fit qwen3.6-35b-a3b --set max-model-len=32768",
     ),
     Command(
         "import",
@@ -59,5 +63,7 @@ COMMANDS = [
             Argument("--variant", help="for a recipe of vllm-project/recipes; by default one that the hardware holds"),
         ],
         run=_import,
+        topic=Topic.MODELS,
+        example="sparkfleet import docker-compose.yml --name coder",
     ),
 ]

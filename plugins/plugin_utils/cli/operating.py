@@ -1,142 +1,159 @@
-"""The commands that are a playbook each."""
+"""The commands that change hosts, and are a playbook each."""
 
 import argparse
-import json
-import subprocess
+import sys
 
 from ..findings import BadInput
 from . import playbooks
-from .record import CHECK, HOSTS, JSON, LOCKED_HELP, Argument, Command, Handler, OneOf, positive
-
-
-def _status(options: argparse.Namespace) -> int:
-    flags = playbooks.Flags.of(options)
-    if options.watch:
-        from . import watch
-
-        return watch.main(options.record.playbook, flags, options.watch)
-    if not options.json:
-        return playbooks.run(options)
-    status, told = playbooks.launch(options.record.playbook, flags, output=subprocess.DEVNULL)
-    document = {"ok": told.get("ok", False), "hosts": told.get("hosts", {}), "findings": told.get("findings", [])}
-    print(json.dumps(document, indent=1))
-    return status
+from .record import CHANGING, CHECK, HOSTS, LOCKED_HELP, Argument, Command, Handler, Topic
 
 
 def _confirmed(consequence: str) -> Handler:
     """Make a handler that runs the command's playbook only with --yes or --check."""
 
     def run(options: argparse.Namespace) -> int:
-        if not (options.yes or playbooks.Flags.of(options).check):
-            raise BadInput(f"this {consequence}. Add --yes to go on.")
+        if not (options.yes or options.check):
+            raise BadInput(f"this {consequence}. Add --yes to go on, or --check to see what it would do.")
         return playbooks.run(options)
 
     return run
 
 
-def _lines(variable: str) -> Argument:
-    return Argument("-n", "--lines", variable=variable, type=positive, metavar="N")
+def _stop(options: argparse.Namespace) -> int:
+    variables = options.record.variables(options)
+    if sys.stdin.isatty() and sys.stdout.isatty() and not (options.yes or options.check):
+        variables["stop_asks"] = True
+    return playbooks.launch(options.record.playbook, playbooks.Flags.of(options), variables).status
 
 
 _YES = Argument("--yes", action="store_true", help="confirm it")
+_PINS = ["images", "models", "recipes"]
 COMMANDS = [
     Command(
         "deploy",
         "run site.yml: bring every host to verified endpoints",
-        [*HOSTS, CHECK, Argument("--locked", variable="plan_locked", action="store_true", help=LOCKED_HELP)],
+        [
+            *CHANGING,
+            Argument("--locked", variable="plan_locked", action="store_true", help=LOCKED_HELP),
+            Argument("--diff", action="store_true", help="show each change to a file or a release"),
+            Argument("-t", "--tags", metavar="TAGS", help="only these parts, such as stage or docker"),
+            Argument("--skip-tags", metavar="TAGS"),
+            Argument("-v", "--verbose", action="count", default=0, help="show Ansible's own output; repeat for more"),
+        ],
         playbook="site",
-    ),
-    Command(
-        "publish",
-        "bring keys, routes and connectors up to date, and leave the models alone",
-        [*HOSTS, CHECK],
-        playbook="publish",
-    ),
-    Command(
-        "status",
-        "show what each host runs, and how that differs from the inventory",
-        [
-            *HOSTS,
-            OneOf(
-                JSON,
-                Argument(
-                    "--watch", nargs="?", const=5, type=positive, metavar="SECONDS", help="a live view, until Ctrl-C"
-                ),
-            ),
-        ],
-        run=_status,
-        playbook="status",
-    ),
-    Command(
-        "controller",
-        "set up the host that has sparkfleet_gitops, and its login on the others",
-        HOSTS,
-        playbook="controller",
-    ),
-    Command("doctor", "show the fleet's hardware, versions and problems, and change nothing", HOSTS, playbook="doctor"),
-    Command(
-        "ask",
-        "put a question to each host's models",
-        [
-            *HOSTS,
-            Argument(variable="ask_prompt", metavar="QUESTION"),
-            Argument("--model", variable="ask_model", metavar="NAME"),
-        ],
-        playbook="ask",
+        topic=Topic.EVERY_DAY,
+        example="sparkfleet deploy spark-03 --diff",
     ),
     Command(
         "upgrade",
         "pin the newest images, and keep them if the canaries pass",
-        [
-            *HOSTS,
-            CHECK,
-            Argument(
-                "--what",
-                variable="plan_upgrade",
-                nargs="+",
-                choices=["images", "models", "recipes"],
-                help="by default images",
-            ),
-        ],
+        [*CHANGING, Argument("--what", variable="plan_upgrade", nargs="+", choices=_PINS, help="by default images")],
         playbook="upgrade",
+        topic=Topic.EVERY_DAY,
+        example="sparkfleet upgrade --check",
     ),
-    Command("rollback", "undo the latest rollout, and hold its hosts there", [*HOSTS, CHECK], playbook="rollback"),
-    Command("unhold", "let held hosts follow the inventory again", HOSTS, playbook="unhold"),
-    Command("history", "show who deployed what", [*HOSTS, _lines("history_lines")], playbook="history"),
     Command(
-        "logs",
-        "show the servers' logs",
-        [
-            *HOSTS,
-            Argument("--model", variable="logs_model", metavar="NAME"),
-            _lines("logs_lines"),
-            Argument("--failed", variable="logs_failed", action="store_true", help="also quarantined releases"),
-        ],
-        playbook="logs",
+        "rollback",
+        "undo the latest rollout, and hold its hosts there",
+        [*CHANGING, Argument("--to", variable="rollback_to", metavar="RELEASE", help="an id that `history` shows")],
+        playbook="rollback",
+        topic=Topic.TROUBLE,
+        example="sparkfleet rollback spark-01 --check",
     ),
-    Command("stop", "stop the servers until they are started", HOSTS, playbook="stop"),
-    Command("start", "start and verify stopped servers", HOSTS, playbook="start"),
+    Command(
+        "unhold",
+        "let held hosts follow the inventory again, from the next deploy",
+        CHANGING,
+        playbook="unhold",
+        topic=Topic.TROUBLE,
+        example="sparkfleet unhold && sparkfleet deploy",
+    ),
+    Command(
+        "restart",
+        "restart the servers: drained, canary first, and each verified before the next",
+        CHANGING,
+        playbook="restart",
+        topic=Topic.TROUBLE,
+        example="sparkfleet restart spark-01",
+    ),
+    Command(
+        "unlock",
+        "free the lock of a rollout that has died",
+        CHANGING,
+        playbook="unlock",
+        topic=Topic.TROUBLE,
+        example="sparkfleet unlock spark-01",
+    ),
+    Command(
+        "stop",
+        "drain and stop the servers, until they are started",
+        [
+            *CHANGING,
+            Argument("--reason", variable="stop_reason", metavar="TEXT", help="for whoever reads `status`"),
+            Argument("--yes", action="store_true", help="do not ask before stopping a model's last replica"),
+        ],
+        run=_stop,
+        playbook="stop",
+        topic=Topic.UPKEEP,
+        example="sparkfleet stop spark-02 --reason 'new fan'",
+    ),
+    Command(
+        "start",
+        "start and verify the servers that are stopped or down",
+        CHANGING,
+        playbook="start",
+        topic=Topic.UPKEEP,
+        example="sparkfleet start spark-02",
+    ),
     Command(
         "reboot",
         "reboot the hosts: drained, canary first, and each verified before the next",
-        [*HOSTS, CHECK, _YES],
-        run=_confirmed("reboots every host, with all else that runs on it. --check shows the order"),
+        [*CHANGING, _YES],
+        run=_confirmed("reboots the hosts, with all else that runs on them"),
         playbook="reboot",
+        topic=Topic.UPKEEP,
+        example="sparkfleet reboot spark-01 --yes",
     ),
     Command(
         "update-os",
-        "install the systems' updates and reboot: drained, canary first, and each verified before the next",
-        [*HOSTS, CHECK, _YES],
-        run=_confirmed("updates every host's packages, which apt cannot undo, and reboots it. --check shows the order"),
+        "install the systems' updates, and reboot in the same way",
+        [*CHANGING, _YES],
+        run=_confirmed("updates the hosts' packages, which apt cannot undo, and reboots them"),
         playbook="update_os",
+        topic=Topic.UPKEEP,
+        example="sparkfleet update-os --yes",
     ),
-    Command("prune", "remove the images and weights of old releases", HOSTS, playbook="prune"),
-    Command("unlock", "free the lock of a rollout that has died", HOSTS, playbook="unlock"),
+    Command(
+        "prune",
+        "remove the images and weights of old releases",
+        CHANGING,
+        playbook="prune",
+        topic=Topic.UPKEEP,
+        example="sparkfleet prune spark-01",
+    ),
+    Command(
+        "publish",
+        "bring keys, routes and connectors up to date, and leave the models alone",
+        CHANGING,
+        playbook="publish",
+        topic=Topic.CLIENTS,
+        example="sparkfleet publish --check",
+    ),
+    Command(
+        "controller",
+        "set up the host that has sparkfleet_gitops, and its login on the others",
+        [*HOSTS, CHECK],
+        playbook="controller",
+        topic=Topic.SET_UP,
+        example="sparkfleet controller -K",
+    ),
     Command(
         "uninstall",
         "remove sparkfleet's servers, and all that it fetched",
-        [*HOSTS, _YES],
+        [*CHANGING, _YES],
         run=_confirmed("stops the servers, and deletes their weights, images and history"),
         playbook="uninstall",
+        topic=Topic.SET_UP,
+        example="sparkfleet uninstall spark-03 --yes",
     ),
 ]

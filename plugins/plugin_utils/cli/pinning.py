@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .record import HOSTS, Argument, Command
+from .record import HOSTS, Argument, Command, Topic
 
 
 def _pin(options: argparse.Namespace) -> int:
@@ -20,7 +20,14 @@ def _bundle(options: argparse.Namespace) -> int:
 
 
 COMMANDS = [
-    Command("pin", "add the pins that sparkfleet.lock lacks, and change no host", HOSTS, run=_pin),
+    Command(
+        "pin",
+        "add the pins that sparkfleet.lock lacks, and change no host",
+        HOSTS,
+        run=_pin,
+        topic=Topic.SET_UP,
+        example="sparkfleet pin && git commit -a",
+    ),
     Command(
         "bundle",
         "download the fleet's images and weights, for a fleet with no internet",
@@ -30,5 +37,7 @@ COMMANDS = [
             *HOSTS,
         ],
         run=_bundle,
+        topic=Topic.SET_UP,
+        example="sparkfleet bundle /media/usb/fleet",
     ),
 ]

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 from urllib.parse import unquote
@@ -19,53 +20,17 @@ import yaml
 
 from ...module_utils.contract.words import FreeForm
 from .. import kit
-from ..findings import BadInput
+from ..findings import BadInput, Findings
 from ..runs import outcome
 from ..runs.outcome import Outcome
+from ..tables import printable
+from . import fleet_folder, inventory
+from .flags import INVENTORY_PLUGINS, Flags
 
-# Given to Ansible by the environment, so that the commands do not depend on an ansible.cfg.
-INVENTORY_PLUGINS = "host_list,script,auto,yaml,sparkfleet.kit.ini,toml"
 # Ansible's exit statuses for files that it cannot read, and for bad options. It gives 2 or 4 for a host's failure.
 _ANSIBLE_BAD_INPUT = (1, 5)
-
-
-@dataclass(frozen=True)
-class Flags:
-    """What is passed on to ansible-playbook."""
-
-    inventory: list[str] = field(default_factory=list)
-    extra_vars: list[str] = field(default_factory=list)
-    limit: str | None = None
-    skip_tags: str | None = None
-    vault_id: list[str] = field(default_factory=list)
-    vault_password_file: list[str] = field(default_factory=list)
-    become_password_file: str | None = None
-    ask_vault_pass: bool = False
-    ask_become_pass: bool = False
-    check: bool = False
-
-    @classmethod
-    def of(cls, options: argparse.Namespace) -> "Flags":
-        """Take those of a command's arguments that have these names."""
-        given: FreeForm = {each.name: value for each in fields(cls) if (value := getattr(options, each.name, None))}
-        return cls(**given)
-
-    def words(self) -> list[str]:
-        repeated = {
-            "-i": self.inventory,
-            "-e": self.extra_vars,
-            "--vault-id": self.vault_id,
-            "--vault-password-file": self.vault_password_file,
-        }
-        single = {
-            "--limit": self.limit,
-            "--skip-tags": self.skip_tags,
-            "--become-password-file": self.become_password_file,
-        }
-        switches = {"-J": self.ask_vault_pass, "-K": self.ask_become_pass, "--check": self.check, "--diff": self.check}
-        words = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
-        words += [word for flag, value in single.items() if value for word in (flag, value)]
-        return words + [flag for flag, is_on in switches.items() if is_on]
+# How it begins an error of its own, as opposed to a task's.
+_ANSIBLE_ERROR = re.compile(r"^(?:\[ERROR\]|error): (.*)", re.MULTILINE)
 
 
 class Ended(NamedTuple):
@@ -109,43 +74,70 @@ def _after_interruption(flags: Flags, hosts: list[str], run_id: str) -> None:
         "`sparkfleet status` shows where each host stands. Giving back the rollout lock.",
         file=sys.stderr,
     )
-    if launch("unlock", replace(flags, limit=",".join(hosts)), {"unlock_run": run_id}, subprocess.DEVNULL).status:
+    if launch(
+        "unlock",
+        replace(flags, limit=",".join(hosts), tags=None, skip_tags=None),
+        {"unlock_run": run_id},
+        subprocess.DEVNULL,
+    ).status:
         print("Not every lock could be given back. `sparkfleet unlock` frees them.", file=sys.stderr)
 
 
+def _environment(flags: Flags, scratch: str) -> dict[str, str]:
+    environment = {
+        "ANSIBLE_STDOUT_CALLBACK": "default" if flags.verbose else "sparkfleet.kit.brief",
+        "ANSIBLE_INVENTORY_ENABLED": INVENTORY_PLUGINS,
+        "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
+        **os.environ,
+        outcome.VARIABLE: str(Path(scratch, "outcome.json")),
+        outcome.LOCKED_VARIABLE: str(Path(scratch, "locked")),
+        outcome.FLAGS_VARIABLE: flags.for_advice(),
+    }
+    return environment | ({"ANSIBLE_HOST_PATTERN_MISMATCH": "error"} if flags.hosts else {})
+
+
+def _refuse_what_ansible_refused(flags: Flags, said: str) -> None:
+    """Raise if Ansible ended before the run began, in the words of the commands that read the inventory themselves."""
+    if not (error := _ANSIBLE_ERROR.search(said)):
+        return
+    if not flags.ask_vault_pass:
+        inventory.read(flags, Findings())
+    raise BadInput(printable(error[1]))
+
+
 def launch(
-    playbook: str, flags: Flags, variables: FreeForm | None = None, output: int | None = None, errors: int | None = None
+    playbook: str, flags: Flags, variables: FreeForm | None = None, output: int | None = None, errors: bool = True
 ) -> Ended:
-    """Run a playbook of the kit. `output` and `errors` say where its two streams go, as for subprocess."""
-    for source in flags.inventory:
-        if "," not in source and not os.path.exists(source):
-            raise BadInput(f"the inventory {source} does not exist.")
+    """Run a playbook of the kit. `output` is as for subprocess. Its `errors` are printed at its end, if wanted."""
+    fleet_folder.require_inventories(flags.inventory)
+    fleet_folder.require_files(flags.extra_vars, flags.vault_password_file)
     sibling = Path(sys.executable).with_name("ansible-playbook")
     program = str(sibling) if sibling.exists() else "ansible-playbook"
-    with tempfile.TemporaryDirectory() as scratch:
-        variables_file, outcome_file = Path(scratch, "variables.yml"), Path(scratch, "outcome.json")
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as kept:
+        environment, variables_file = _environment(flags, scratch), Path(scratch, "variables.yml")
         variables_file.write_text(_variables_file(variables or {}))
-        environment = {
-            "ANSIBLE_STDOUT_CALLBACK": "sparkfleet.kit.brief",
-            "ANSIBLE_INVENTORY_ENABLED": INVENTORY_PLUGINS,
-            "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
-            **os.environ,
-            outcome.VARIABLE: str(outcome_file),
-        }
         command = [program, str(kit.ROOT / f"playbooks/{playbook}.yml"), "-e", f"@{variables_file}", *flags.words()]
-        environment[outcome.LOCKED_VARIABLE] = str(locked := Path(scratch, "locked"))
         try:
             with _ended_by_sigterm():
-                status = subprocess.call(command, env=environment, stdout=output, stderr=errors)
+                status = subprocess.call(
+                    command, env=environment, stdout=output, stderr=None if flags.verbose else kept
+                )
         except KeyboardInterrupt:
-            if marks := sorted(locked.glob("*")):
+            if marks := sorted(Path(environment[outcome.LOCKED_VARIABLE]).glob("*")):
                 _after_interruption(flags, [unquote(mark.name) for mark in marks], marks[0].read_text())
             raise
+        outcome_file = Path(environment[outcome.VARIABLE])
         told = cast(Outcome, json.loads(outcome_file.read_text())) if outcome_file.exists() else Outcome()
+        kept.seek(0)
+        said = kept.read()
+    if status and not told:
+        _refuse_what_ansible_refused(flags, said)
+    if errors:
+        sys.stderr.write(said)
     return Ended(_exit_status(status, told), told)
 
 
-def look(playbook: str, flags: Flags, errors: int | None = None) -> Outcome:
+def look(playbook: str, flags: Flags, errors: bool = True) -> Outcome:
     """Run status or preview with its report hidden. The outcome has no `hosts` if the run did not come to them."""
     return launch(playbook, flags, output=subprocess.DEVNULL, errors=errors).outcome
 

@@ -8,10 +8,21 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...module_utils.contract.words import FreeForm
+from ...module_utils.contract.words import FreeForm, Word
 
 # Takes the parsed arguments, and returns the exit status. `options.record` is the command's own record.
 Handler = Callable[[argparse.Namespace], int]
+
+
+class Topic(Word):
+    """The groups of commands in --help, in their order."""
+
+    EVERY_DAY = "Every day"
+    TROUBLE = "When something is wrong"
+    UPKEEP = "Looking after hosts"
+    CLIENTS = "Clients"
+    MODELS = "Choosing and measuring models"
+    SET_UP = "Setting up"
 
 
 class Argument:
@@ -57,6 +68,8 @@ class Command:
     playbook: str = ""
     # Commands below it, as in `key add`.
     actions: Sequence["Command"] = ()
+    topic: Topic = Topic.SET_UP
+    example: str = ""
 
     def variables(self, options: argparse.Namespace) -> FreeForm:
         """Return the playbook's variables for which the user gave a value."""
@@ -66,10 +79,16 @@ class Command:
         return {name: getattr(options, name) for name in names if name and getattr(options, name)}
 
     def add_to(self, commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-        parser = commands.add_parser(self.name, help=self.help, description=self.help)
-        parser.set_defaults(record=self)
+        parser = commands.add_parser(
+            self.name,
+            help=self.help,
+            description=f"{self.help[0].upper()}{self.help[1:]}.",
+            epilog=f"example:\n  {self.example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
         for argument in self.arguments:
             argument.add_to(parser)
+        parser.set_defaults(record=self, flags=[name for action in parser._actions for name in action.option_strings])
         if self.actions:
             below = parser.add_subparsers(dest="action", required=True)
             for action in self.actions:
@@ -86,13 +105,17 @@ def positive(text: str) -> int:
 # For a command that reads the inventory, and for one that also logs in to hosts.
 INVENTORY = (
     Argument("-i", "--inventory", action="append", metavar="INV", help="by default that of ansible.cfg"),
-    Argument("-l", "--limit", metavar="HOSTS"),
-    Argument("-e", "--extra-vars", action="append", default=[], metavar="VARS"),
-    Argument("-J", "--ask-vault-pass", "--ask-vault-password", action="store_true"),
-    Argument("--vault-password-file", action="append", default=[], metavar="FILE"),
-    Argument("--vault-id", action="append", default=[], metavar="ID"),
+    Argument("-l", "--limit", metavar="HOSTS", help="only these hosts or groups, as for Ansible"),
+    Argument("-e", "--extra-vars", action="append", default=[], metavar="VARS", help="NAME=VALUE, or @FILE"),
+    Argument(
+        "-J", "--ask-vault-pass", "--ask-vault-password", action="store_true", help="ask for the vault's password"
+    ),
+    Argument("--vault-password-file", action="append", default=[], metavar="FILE", help="a file with that password"),
+    Argument("--vault-id", action="append", default=[], metavar="ID", help="as for Ansible"),
 )
 HOSTS = (*INVENTORY, Argument("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password"))
-JSON = Argument("--json", action="store_true")
-CHECK = Argument("--check", action="store_true", help="show what would change")
+CHOSEN_HOSTS = (Argument("hosts", nargs="*", metavar="HOST", help="hosts or groups; by default all"), *HOSTS)
+JSON = Argument("--json", action="store_true", help="print JSON alone")
+CHECK = Argument("--check", action="store_true", help="show what would change, and change nothing")
+CHANGING = (*CHOSEN_HOSTS, CHECK)
 LOCKED_HELP = "refuse to go on if sparkfleet.lock lacks a pin"

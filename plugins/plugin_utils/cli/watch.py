@@ -1,13 +1,7 @@
 """sparkfleet status --watch."""
 
-import getpass
-import os
 import signal
-import subprocess
-import tempfile
 import time
-from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
 from rich.console import Console
@@ -17,10 +11,11 @@ from rich.text import Text
 from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import size
 from ..findings import BadInput
+from ..runs.outcome import Outcome
 from ..runs.status import HostStatus, Presence
 from ..tables import printable, table
 from . import playbooks
-from .playbooks import Flags
+from .flags import Flags, asked_once
 
 HEADINGS = ["Host", "Model", "Release", "Health", "Requests", "Tok/s", "Restarts", "Memory free", "GPU", "Note"]
 
@@ -65,21 +60,6 @@ def view(hosts: dict[str, HostStatus], earlier: dict[str, HostStatus], seconds: 
     )
 
 
-def _asked_once(flags: Flags, folder: str) -> Flags:
-    """Ask for the passwords and put them into files, since each look is a new run of Ansible that would ask again."""
-
-    def stored(kind: str) -> str:
-        path = Path(folder, kind)
-        path.write_text(getpass.getpass(f"{kind.capitalize()} password: "))
-        return str(path)
-
-    if flags.ask_become_pass:
-        flags = replace(flags, ask_become_pass=False, become_password_file=stored("become"))
-    if flags.ask_vault_pass:
-        flags = replace(flags, ask_vault_pass=False, vault_password_file=[*flags.vault_password_file, stored("vault")])
-    return flags
-
-
 def _show(body: str, live: Live) -> None:
     text = Text(printable(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.\n{body}"), no_wrap=True, overflow="ellipsis")
     text.highlight_regex(r"\b(DOWN|UNRESPONSIVE|ABSENT|lost)\b", "bold red")
@@ -95,7 +75,10 @@ def _follow(playbook: str, flags: Flags, interval: int, live: Live) -> NoReturn:
     looked = time.monotonic()
     while True:
         # Ansible's errors would tear the live view.
-        found = playbooks.look(playbook, flags, errors=subprocess.DEVNULL)
+        try:
+            found = playbooks.look(playbook, flags, errors=False)
+        except BadInput as error:
+            found = Outcome(errors=str(error))
         why = found.get("errors") or "the inventory cannot be read. Run `sparkfleet plan`."
         if "hosts" in found:
             seconds, looked = time.monotonic() - looked, time.monotonic()
@@ -113,9 +96,7 @@ def main(playbook: str, flags: Flags, interval: int) -> NoReturn:
     console = Console()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the passwords' files are removed
-    # In memory where there is such a folder, and only ever for its owner.
-    with tempfile.TemporaryDirectory(dir=os.environ.get("XDG_RUNTIME_DIR") or None) as folder:
-        flags = _asked_once(flags, folder)
+    with asked_once(flags) as flags:
         waiting = Text("Looking at the hosts...")
         with Live(waiting, console=console, auto_refresh=False, transient=not console.is_terminal) as live:
             _follow(playbook, flags, interval, live)

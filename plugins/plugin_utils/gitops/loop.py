@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypedDict, Unpack
 
 from ...module_utils import webhook
+from ...module_utils.contract.services import Verdict
 from ...module_utils.contract.units import now
 from ..findings import BadInput
 from ..runs import status
@@ -16,7 +17,7 @@ from ..runs.terms import Verb
 from ..tables import printable
 from . import pins, places, stored
 from .repository import GitError, Repository
-from .stored import ControllerState, Event, Message, OnDrift, Topic, Verdict
+from .stored import ControllerState, Event, Message, OnDrift, Topic
 
 LONGEST_PAUSE, MOST_UNSENT = 3600, 50
 # Discord refuses more than 2,000 characters.
@@ -29,6 +30,8 @@ class RunOptions(TypedDict, total=False):
     """How a run differs from the plain command's."""
 
     plan_locked: bool
+    # Whom the hosts' histories are to name.
+    by: str
     limit: str
     skip_tags: str | None
     # Where its standard output goes.
@@ -53,6 +56,7 @@ def _with_warnings(text: str, outcome: Outcome) -> str:
 
 def _what_changed(outcome: Outcome) -> str:
     verbs = {"changed": outcome.get("switched"), "skipped": outcome.get("off"), "waiting": outcome.get("waiting")}
+    verbs["did not reach"] = list(outcome.get("blocked", {}))
     return "; ".join(f"{verb} {', '.join(hosts)}" for verb, hosts in verbs.items() if hosts) or "no server changed"
 
 
@@ -136,18 +140,20 @@ class Controller:
     def roll_out(self, commit: str) -> None:
         """Deploy a new commit, and record whether it is worth another try."""
         if why := self.repository.refusal(commit, self.state["trusted"]):
-            self.save(outcome=Verdict.REFUSED)
+            self.save(outcome=Verdict.REFUSED, why=why)
             self.tell(Event.REFUSED, why)
             return
         self.save(trusted=commit)
-        code, outcome = self.run("deploy", commit, plan_locked=True)
+        code, outcome = self.run("deploy", commit, plan_locked=True, by=self.repository.author(commit))
         if code == 0:
-            self.save(outcome=Verdict.GOOD, good=commit, failures=0, retry_at=0, off=outcome.get("off", []))
-            self.save(waiting=outcome.get("waiting", []))
-            summary = f"{self.repository.subject(commit)} ({_what_changed(outcome)})"
-            self.tell(Event.DEPLOYED, _with_warnings(summary, outcome))
+            blocked = outcome.get("blocked", {})
+            self.save(outcome=Verdict.GOOD, good=commit, failures=0, retry_at=0)
+            self.save(off=[*outcome.get("off", []), *blocked], waiting=outcome.get("waiting", []))
+            self.forget(Topic.ROLLOUT)
+            summary = "\n".join([f"{self.repository.subject(commit)} ({_what_changed(outcome)})", *blocked.values()])
+            self.tell(Event.HELD_BACK if blocked else Event.DEPLOYED, _with_warnings(summary, outcome))
         elif code == _BAD_INPUT or outcome.get("final"):
-            self.save(outcome=Verdict.BAD, failures=0, retry_at=0)
+            self.save(outcome=Verdict.BAD, why=_errors(outcome), failures=0, retry_at=0)
             self.tell(Event.FAILED, f"this commit will not be tried again.\n{_errors(outcome)}")
         else:
             self.back_off()
@@ -161,7 +167,10 @@ class Controller:
     def deploy_again(self, hosts: list[str]) -> tuple[int, Outcome]:
         """Deploy the last good commit to these hosts."""
         skipped = None if self.may_publish else "publish"
-        return self.run("deploy", self.state["good"], plan_locked=True, limit=",".join(hosts), skip_tags=skipped)
+        good, limit = self.state["good"], ",".join(hosts)
+        return self.run(
+            "deploy", good, plan_locked=True, limit=limit, skip_tags=skipped, by=self.repository.author(good)
+        )
 
     def put_lock_back(self, outcome: Outcome) -> bool:
         """Push a lock file without the images that hosts have given up, and say whether there were any."""

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from ...module_utils.contract import services
 
-USER = "sparkfleet-deploy"
-HOME = Path("/var/lib") / USER
+USER, HOME = services.GITOPS_USER, Path(services.GITOPS_HOME)
 KEY = HOME / ".ssh/id_ed25519"
 VENV = Path("/opt/sparkfleet")
 SETTINGS, WEBHOOK, VAULT_PASSWORD = (HOME / name for name in ("settings.json", "webhook", "vault-password"))

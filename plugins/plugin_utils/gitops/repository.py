@@ -75,6 +75,10 @@ class Repository:
     def subject(self, commit: str) -> str:
         return self.git("log", "-1", "--format=%s", commit)[:200]
 
+    def author(self, commit: str) -> str:
+        """Name a commit's author, for the hosts' histories."""
+        return f"{self.git('log', '-1', '--format=%an', commit)[:80]} through the controller"
+
     def _import_pgp_keys(self, keyring: str) -> str:
         """Put the signers' PGP keys into a keyring. Return why that failed, or nothing."""
         if not (keys := read_optional(self.home / places.PGP_KEYS.name)):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from ...module_utils import atomic
+from ...module_utils.contract.services import Verdict
 from ...module_utils.contract.words import Word
 from ..findings import BadInput
 from . import places
@@ -18,18 +19,9 @@ class OnDrift(Word):
     REPORT = "report"
 
 
-class Verdict(Word):
-    """What has become of a commit."""
-
-    NONE = ""
-    PENDING = "pending"
-    GOOD = "good"
-    BAD = "bad"
-    REFUSED = "refused"
-
-
 class Event(Word):
     DEPLOYED = "deployed"
+    HELD_BACK = "held back"
     FAILED = "failed"
     RETRYING = "retrying"
     REFUSED = "refused"
@@ -77,19 +69,21 @@ class ControllerSettings(TypedDict):
 
 
 class ControllerState(TypedDict, total=False):
-    """What the controller remembers between looks. Once loaded, it has every key."""
+    """What the controller remembers between looks. Once loaded, it has every key but `why`."""
 
     format: int
     # The newest commit, and what has become of it.
     commit: str
     outcome: Verdict
+    # Why it was refused, or failed for good.
+    why: str
     # The last commit whose signature passed, and the last that was deployed.
     trusted: str
     good: str
     # Tries in a row, and the time before which there is no other.
     failures: int
     retry_at: float
-    # Hosts that were off during the last rollout, and have yet to catch up.
+    # Hosts that were off, held or stopped during the last rollout, and have yet to catch up.
     off: list[str]
     # Hosts that wait for a canary's time to be over.
     waiting: list[str]

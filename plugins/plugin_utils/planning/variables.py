@@ -23,6 +23,8 @@ from .values import LEFT_EMPTY, PLACEHOLDER, REMOVABLE, Vaulted, has_placeholder
 KNOWN = [PREFIX + name for name in Settings.model_fields]
 # The variables that hold models' entries.
 _OF_ENTRIES = ("models", "overrides")
+# An entry's name, its section, and a key in that.
+_ENTRY_DEPTH = 3
 # The groups that give a host a duty. The last has a prefix, since older inventories may have their own `monitors`.
 _GROUPS = {"gateway": "gateways", "cache": "caches", "monitor": "sparkfleet_monitors"}
 
@@ -138,6 +140,32 @@ def _value(name: str, given: Any, templar: Templar, loader: Loader) -> Any:
     return value
 
 
+def _first_unreadable(given: Any, templar: Templar, depth: int = 0) -> list[str] | None:
+    """Find the keys that lead to the first text whose template fails."""
+    if isinstance(given, dict) and depth < _ENTRY_DEPTH:
+        for key, item in given.items():
+            if (path := _first_unreadable(item, templar, depth + 1)) is not None:
+                return [str(plain(key)), *path]
+        return None
+    try:
+        plain(templar.template(given))
+    except AnsibleError:
+        return []
+    return None
+
+
+def _report_unreadable(name: str, given: Any, error: Exception, templar: Templar, findings: Findings) -> None:
+    why = sources.reason(error)
+    is_in_entry = name.removeprefix(PREFIX) in _OF_ENTRIES and isinstance(error, AnsibleError)
+    if not (is_in_entry and why != sources.NEEDS_PASSWORD and (path := _first_unreadable(given, templar))):
+        findings.error(f"{name} cannot be read: {why}.")
+        return
+    findings.about(findings.host, path[0]).error(
+        f"{'.'.join([name, *path])} cannot be read: {why}. Ansible fills in what stands between {{{{ and }}}}. "
+        f'If that is meant for the engine, write `{path[-1]}: !unsafe "..."`.'
+    )
+
+
 def collect(variables: Mapping[str, Any], loader: Loader, findings: Findings) -> FreeForm:
     """Gather a host's variables by name without the prefix, and under PLACE what Ansible itself knows of the host."""
     templar = Templar(loader=loader, variables=variables)
@@ -149,7 +177,7 @@ def collect(variables: Mapping[str, Any], loader: Loader, findings: Findings) ->
             try:
                 found[short] = _value(short, variables[name], templar, loader)
             except (AnsibleError, BadInput, RecursionError) as error:
-                findings.error(f"{name} cannot be read: {sources.reason(error)}.")
+                _report_unreadable(name, variables[name], error, templar, findings)
             # An entry's are found once its layers are merged, since an override can fill one in.
             if short not in _OF_ENTRIES and has_placeholder(found.get(short)):
                 findings.error(f"{name} still has {PLACEHOLDER} in it. Put the real value in its place.")

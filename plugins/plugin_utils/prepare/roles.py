@@ -27,6 +27,8 @@ WITHOUT_ENGINES = [name for name, role in ROLES.items() if role.without_engines]
 # The role controller is no preparing role, but goes by the same inspection.
 WATCHED_FILES = [*(path for role in ROLES.values() for path in role.files), *services.GITOPS_UNIT_FILES]
 WATCHED_UNITS = [*(unit for role in ROLES.values() for unit in role.units), *services.GITOPS_TIMERS]
+# The units through which others reach a host.
+LISTENERS = [unit for name in ("gateway", "connector", "metrics") for unit in ROLES[name].units]
 
 
 def with_needs(*names: str) -> list[str]:

@@ -63,12 +63,16 @@ def advice(found: FellBack) -> str:
     )
 
 
+def full_disks(facts: Facts, data_dir: str) -> list[str]:
+    """Say which disk is full, if one is. The two are often the same, so only the first is named."""
+    disks = {f"the disk of {data_dir}": facts["free"], "Docker's disk": facts["docker"]["free"]}
+    return [f"{disk} is full, with {size(free)} free" for disk, free in disks.items() if free < _FULL_DISK][:1]
+
+
 def ailments(facts: Facts, data_dir: str) -> list[str]:
     """List what is wrong with a host's disks and records."""
-    disks = {f"the disk of {data_dir}": facts["free"], "Docker's disk": facts["docker"]["free"]}
-    full = [f"{disk} is full, with {size(free)} free" for disk, free in disks.items() if free < _FULL_DISK]
-    advised = [f"{each}. Make room: `sparkfleet prune` removes old images and weights" for each in full[:1]]
-    return advised + facts["damage"]
+    full = full_disks(facts, data_dir)
+    return [f"{each}. Make room: `sparkfleet prune` removes old images and weights" for each in full] + facts["damage"]
 
 
 def latest_events(facts: Facts) -> list[HistoryEntry]:

@@ -1,10 +1,10 @@
 """Ends a run: finds what it has left undone, settles an upgrade, and sums it up for the command."""
 
 from ...module_utils.contract.operations import JOBS
-from . import keeper, rollout, upgrade
+from . import keeper, rollout, upgrade, work
 from .outcome import Outcome
 from .state import Run
-from .terms import Mode, Phase
+from .terms import BRINGS, Mode, Phase, Verb
 
 
 def settle(run: Run, dry: bool) -> None:
@@ -20,13 +20,22 @@ def settle(run: Run, dry: bool) -> None:
         return
     if mode in JOBS:
         for host in rollout.hosts(run, Phase.OPERATE):
-            if host not in run.results:
+            if host not in run.results and not run.halted:
                 run.fail(host, f"the job {mode} was not run. Use its own playbook, with no plan_mode and no tags.")
     for host in rollout.hosts(run, Phase.MAINTAIN):
         if host not in run.results and not run.halted:
-            run.fail(host, "it was not taken through its reboot. Run the playbook with no tags.")
+            run.fail(host, "its turn was skipped. Run the playbook with no tags.")
     if mode == Mode.UPGRADE and run.order.get() and run.fleet["upgrade"]:
         run.lock_news.put(upgrade.settle(run))
+
+
+def _blocked(run: Run) -> dict[str, str]:
+    found = {}
+    for host, own in run.work.all().items():
+        paused = work.pause(run.facts[host]["state"]) if own["paused"] else None
+        if paused and {*BRINGS, Verb.REMOVED} & set(work.changes(own["releases"], run.facts[host]).values()):
+            found[host] = f"{host}: {paused.warning}"
+    return found
 
 
 def outcome(run: Run) -> Outcome:
@@ -38,5 +47,6 @@ def outcome(run: Run) -> Outcome:
         switched=run.switched.hosts(),
         off=[host for host in run.fleet["hosts"] if run.is_off(host)],
         waiting=[host for host, own in run.work.all().items() if own["waiting"]],
+        blocked=_blocked(run),
         warnings=[f"{host}: {warning}" for host, warnings in run.warnings.all().items() for warning in warnings],
     )

@@ -1,16 +1,20 @@
 """One table of the fleet's state, and each problem with its fix. It changes nothing."""
 
+from typing import NamedTuple
+
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.memory import Holder, holder_label
-from ...module_utils.contract.state import Health
 from ...module_utils.contract.units import GIB, size
+from ...module_utils.contract.words import FreeForm
 from ..access import network
 from ..findings import Findings
 from ..planning.fleet import FleetPlan, HostPlan
 from ..prepare import container_toolkit, driver, roles
 from ..prepare.common import version
 from ..tables import table
-from . import preflight, report, work
+from . import advice, outcome, preflight, report, status_view, work
+from .advice import Advice
+from .documents import Loss
 
 HEADINGS = [
     "Host",
@@ -76,8 +80,11 @@ def _examine_setup(host: HostPlan, facts: Facts, plan: FleetPlan, findings: Find
     here = work.situation(host, facts, plan.folder, findings, network.describe(plan))
     here.cuda = _newest_pinned_cuda(host, plan, here.architecture)
     for service in here.services:
-        if not facts["access"]["bundles"][service]["intact"]:
-            findings.warn(f"its {service} is stopped, or its files are not as sparkfleet wrote them. Run site.yml.")
+        if (
+            not facts["access"]["bundles"][service]["intact"]
+            and advice.STOPPED not in advice.services(host, facts).values()
+        ):
+            findings.warn(f"its {service} is not set up, or its files are not as sparkfleet wrote them. Run site.yml.")
     managed = [model for model in host.models.values() if model.engine.is_managed]
     only_access = (here.services or host.models) and not (managed or host.settings.hardware)
     for role, steps in roles.decide(here, [] if only_access else roles.EXAMINED).items():
@@ -85,21 +92,6 @@ def _examine_setup(host: HostPlan, facts: Facts, plan: FleetPlan, findings: Find
     container_toolkit.warn_of_reloads(here)
     for model in managed:
         preflight.check_port(model.name, model.port, facts, findings.about(host.name, model.name))
-
-
-def _examine_servers(facts: Facts, findings: Findings) -> None:
-    for model, server in facts["servers"].items():
-        if server["health"] in (Health.DOWN, Health.UNRESPONSIVE) and not facts["state"]["stopped"]:
-            findings.about(findings.host, model).error(
-                f"it is {server['health']}. Read `sparkfleet logs`; site.yml restarts it."
-            )
-    for entry in facts["state"]["quarantine"].values():
-        if entry.get("fell_back_to", {}).get(entry["model"]) == facts["state"]["last_good"].get(entry["model"], ""):
-            findings.warn(
-                f"at {entry['at']} the host went back by itself from a release of {entry['model']}: {entry['why']}."
-            )
-    for note in report.server_notes(facts) + facts["damage"]:
-        findings.warn(note)
 
 
 def _examine_machine(facts: Facts, fleet: dict[str, Facts], findings: Findings) -> None:
@@ -126,12 +118,37 @@ def _examine_machine(facts: Facts, fleet: dict[str, Facts], findings: Findings) 
         )
 
 
-def render(plan: FleetPlan, fleet: dict[str, Facts], findings: Findings) -> str:
-    """Examine each host, and return the table with all findings."""
+class Examination(NamedTuple):
+    # Each host's cells, by heading.
+    hosts: dict[str, dict[str, str]]
+    troubles: dict[str, list[Advice]]
+
+    @property
+    def has_faults(self) -> bool:
+        return any(each["is_fault"] for found in self.troubles.values() for each in found)
+
+
+def examine(plan: FleetPlan, fleet: dict[str, Facts], losses: dict[str, Loss], findings: Findings) -> Examination:
+    troubles = {name: [advice.of_loss(name, loss)] for name, loss in losses.items()}
     for name, facts in fleet.items():
         about = findings.about(name)
         _examine_setup(plan.hosts[name], facts, plan, about)
-        _examine_servers(facts, about)
         _examine_machine(facts, fleet, about)
-    rows = [_row(plan.hosts[name], facts) for name, facts in fleet.items()]
-    return f"{table(HEADINGS, rows)}\n\n{findings.text() or 'No problems found.'}"
+        for note in report.server_notes(facts) + facts["damage"]:
+            about.warn(note)
+        troubles[name] = advice.of_host(plan.hosts[name], facts)
+    rows = {name: dict(zip(HEADINGS, _row(plan.hosts[name], facts), strict=True)) for name, facts in fleet.items()}
+    return Examination(rows, troubles)
+
+
+def render(found: Examination, findings: Findings) -> str:
+    grid = table(HEADINGS, [list(cells.values()) for cells in found.hosts.values()])
+    problems = "\n\n".join(filter(None, [findings.text(), status_view.advised(found.troubles)]))
+    return f"{grid}\n\n{problems or 'No problems found.'}"
+
+
+def document(found: Examination, findings: Findings) -> FreeForm:
+    hosts: FreeForm = {name: {"advice": troubles} for name, troubles in found.troubles.items()}
+    for name, cells in found.hosts.items():
+        hosts[name] |= {heading.lower().replace(" ", "_"): cells[heading] for heading in HEADINGS[1:]}
+    return {"ok": not (found.has_faults or findings.failed), "hosts": hosts, "findings": outcome.listed(findings)}

@@ -1,4 +1,4 @@
-"""Decides which hosts `reboot` and `update-os` take, and in what order."""
+"""Decides which hosts `restart`, `reboot` and `update-os` take, and in what order."""
 
 from typing import Any, cast
 
@@ -20,6 +20,11 @@ from .turn import healthy
 
 # These two stand for what a reboot stops besides models. No model can have such a name.
 _MACHINE, _ENTRANCE = "the machine", "the entrance"
+_VERBS = {
+    Mode.RESTART: ("restart", "restarted"),
+    Mode.REBOOT: ("reboot", "rebooted"),
+    Mode.UPDATE_OS: ("update", "updated"),
+}
 
 
 def partners(run: Run, host: str) -> set[str]:
@@ -36,20 +41,20 @@ def is_entrance(run: Run, host: str) -> bool:
 
 def lasting_units(facts: Facts) -> list[str]:
     """Name sparkfleet's services that are running, and so have to run after the boot. The recovery ends by itself."""
-    running = [unit for unit, state in facts["units"].items() if state["active"] and state["enabled"]]
-    return [unit for unit in running if unit != agent.RECOVER]
+    states = {unit: facts["units"][unit] for unit in roles.WATCHED_UNITS if unit != agent.RECOVER}
+    return [unit for unit, state in states.items() if state["active"] and state["enabled"]]
 
 
 def _refusal(run: Run, host: str, plan: FleetPlan, chosen: list[str]) -> str:
     """Say why a host cannot be taken, or nothing."""
     facts = run.facts[host]
     leave_it = f"Leave it out with --limit '!{host}'"
-    if facts["boot"] == boot_id():
+    if facts["boot"] == boot_id() and run.fleet["mode"] != Mode.RESTART:
         return f"it is the machine that runs this command. {leave_it}, and reboot it by hand: that drains it too."
     if agent.is_outdated(facts):
         return "its sparkfleet-host is of another version. Run site.yml first."
     if absent := sorted(partners(run, host) - set(chosen)):
-        return f"it shares a model with {', '.join(absent)}, which is not in this run. They can only reboot together."
+        return f"it shares a model with {', '.join(absent)}, which is not in this run. They can only go down together."
     if run.fleet["mode"] != Mode.UPDATE_OS:
         return ""
     if not facts["packages"]:
@@ -79,6 +84,8 @@ def choose(run: Run, plan: FleetPlan, facts: dict[str, Facts], findings: Finding
 def _due(run: Run) -> list[str]:
     """Name the hosts to reboot. One that is up to date is among them only for a partner's sake."""
     (chosen,) = run.order.read()["phases"][Phase.LOCK]
+    if run.fleet["mode"] == Mode.RESTART:
+        return [name for name in chosen if run.facts[name]["servers"]]
     behind = {name for name in chosen if name not in run.up_to_date}
     return [name for name in chosen if name in behind or behind & partners(run, name)]
 
@@ -117,15 +124,15 @@ def record(run: Run, host: str, job: Job[Any, Any], result: JobResult) -> None:
         run.up_to_date[host] = True
     elif job == operations.PREPARE_BOOT:
         run.boots[host] = cast(BootResult, result)["boot"]
-    elif job == operations.KEEP_BOOT:
+    elif job == (operations.RESUME if run.fleet["mode"] == Mode.RESTART else operations.KEEP_BOOT):
         run.results[host] = result
 
 
 def happened(run: Run, host: str, dry: bool) -> str:
     """Say in a word or two, for the report, what the run did with a host."""
-    verb = "update" if run.fleet["mode"] == Mode.UPDATE_OS else "reboot"
+    mode = Mode.REBOOT if host in run.up_to_date else run.fleet["mode"]
     if dry:
-        return f"would {verb}"
+        return f"would {_VERBS[mode][0]}"
     if host in run.results:
-        return "updated" if verb == "update" and host not in run.up_to_date else "rebooted"
+        return _VERBS[mode][1] if run.results[host]["changed"] else "left stopped"
     return "up to date" if host in run.up_to_date else "not reached"

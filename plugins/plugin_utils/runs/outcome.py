@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from ...module_utils import atomic
 from ...module_utils.contract.benchmarks import Report
+from ...module_utils.contract.words import FreeForm
 from ..findings import Findings
 
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 VARIABLE = "SPARKFLEET_OUTCOME_FILE"
 # Names a folder for a file of each locked host, so that the command can unlock them after an interruption.
 LOCKED_VARIABLE = "SPARKFLEET_LOCKED_FOLDER"
+# The flags by which the command found the fleet, for the commands that a run advises.
+FLAGS_VARIABLE = "SPARKFLEET_FLAGS"
+# Whom the histories are to name, where that is not the user.
+BY_VARIABLE = "SPARKFLEET_BY"
 
 
 class StoredFinding(TypedDict):
@@ -38,10 +43,16 @@ class Outcome(TypedDict, total=False):
     # Where the lock file is.
     folder: str
     hosts: "dict[str, HostStatus]"
+    # The line that gives the order of a rollout, if it has several turns.
+    order: str
+    # From doctor, history, logs and ask: what --json prints.
+    document: FreeForm
     # From a run that reached its report. Each warning begins with its host.
     switched: list[str]
     off: list[str]
     waiting: list[str]
+    # The held or stopped hosts that the run would have changed, each with what ends that.
+    blocked: dict[str, str]
     warnings: list[str]
     # From bench, tune and selftest.
     report: Report | None

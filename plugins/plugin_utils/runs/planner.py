@@ -12,7 +12,20 @@ from ..findings import Findings
 from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
-from . import canary, maintenance, owner, preflight, publishers, ranks, rollout, supply, waiting, work
+from . import (
+    canary,
+    maintenance,
+    outages,
+    owner,
+    preflight,
+    publishers,
+    ranks,
+    rollback,
+    rollout,
+    supply,
+    waiting,
+    work,
+)
 from .documents import IDLE, Fleet, HostRules, Order, Work
 from .state import Run
 from .terms import DEPLOYING, MAINTAINING, MEASURING, SWITCHING, Mode, Phase, Pin, Scope, known
@@ -56,10 +69,12 @@ def check(run: Run, fleet: Fleet, variables: Variables, findings: Findings, chec
     """Plan from the inventory alone, and keep what later tasks need of it. `check_hook` reads one hook's tasks."""
     folder = Path(fleet["folder"])
     plan = plan_fleet(variables, folder, open_lock(folder, findings), findings)
-    if not findings.failed:
+    errors = [item for item in findings.items if item.level == "error"]
+    if not errors:
+        run.in_use.put(supply.pins_in_use(plan))
+    # A rollback takes no model from the inventory, so a broken entry does not keep it from publishing routes.
+    if not errors or (fleet["mode"] == Mode.ROLLBACK and all(item.model for item in errors)):
         run.network.put(network.describe(plan))
-    elif fleet["mode"] == Mode.ROLLBACK and fleet["hosts"]:
-        run.warn(fleet["hosts"][0], "the inventory has errors, so no routes were published. See `sparkfleet plan`.")
     for name, host in plan.hosts.items():
         settings = host.settings
         fleet["wants"][name] = list(settings.models)
@@ -224,8 +239,10 @@ def _deployment(
     if waiting.covers_all_replicas(run):
         found |= waiting.hold_back(run, found)
     run.network.put(network.describe(plan))
+    if scope in work.SERVING:
+        outages.warn_of_vanishing_names(plan, facts, findings)
     if scope in (Scope.ALL, Scope.CACHE):
-        run.pinned.put(supply.pinned(plan.lock, lockfile.load(plan.folder)))
+        run.pinned.put(supply.pinned(run, plan.lock, lockfile.load(plan.folder)))
         for name, items in supply.to_fill(plan, facts, found).items():
             run.fills[name] = items
     stale = publishers.outdated(plan, list(facts), run)
@@ -259,7 +276,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     if mode in DEPLOYING:
         found, stale = _deployment(run, variables, facts, findings, dry)
     elif mode == Mode.ROLLBACK:
-        found = work.roll_back(facts, findings)
+        found = rollback.choose(facts, str(fleet["options"].get("to", "")), findings)
     elif mode in MAINTAINING:
         found = {}
         run.order.put(maintenance.choose(run, replan(run, variables, facts, Findings()), facts, findings))
@@ -271,7 +288,9 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
         return
     for name in fleet["hosts"]:
         run.work[name] = found.get(name, IDLE)
-    if mode in SWITCHING:
+    if mode == Mode.ROLLBACK:
+        rollout.plan_phases(run, rollback.route(run, findings))
+    elif mode in DEPLOYING:
         rollout.plan_phases(run, publishers.choose(run, stale, findings))
     elif mode not in MAINTAINING:
         run.order.put(Order(phases={Phase.LOCK: [operated], Phase.OPERATE: [operated]}, outside=[], canaries=[]))
@@ -285,5 +304,6 @@ def look(run: Run, variables: Variables, findings: Findings) -> FleetPlan:
     plan = replan(run, variables, facts, findings)
     if run.fleet["mode"] == Mode.PREVIEW and not findings.failed:
         pins.complete(plan, facts, findings)
+        outages.warn_of_vanishing_names(plan, facts, findings)
     run.network.put(network.describe(plan))
     return plan

@@ -12,7 +12,7 @@ from ...module_utils.contract.state import Health, HostState, ServerSurvey, Surv
 from ...module_utils.contract.units import GIB, size
 from ...module_utils.contract.words import FreeForm
 from ..tables import printable, table
-from . import maintenance
+from . import advice, maintenance
 from .documents import Sighting
 from .state import Run
 from .terms import MAINTAINING, Mode, Verb
@@ -101,6 +101,8 @@ def _happened(run: Run, host: str, model: str, dry: bool) -> str:
         return "rolled back"
     if mode in MAINTAINING:
         return maintenance.happened(run, host, dry)
+    if mode in JOBS and dry:
+        return "would uninstall" if mode == Mode.CLEAR else f"would {mode}"
     if mode in JOBS:
         return mode if host in run.results else f"{mode} not run"
     if work["waiting"] and not verb:
@@ -160,6 +162,8 @@ def _notes(run: Run, host: str, dry: bool) -> list[str]:
         notes.append(f"{'would prepare' if dry else 'prepared'} {', '.join(work['steps'])}")
     if sighting and host in run.switched:
         notes += kv_cache_notes(sighting, list(work["changes"]))
+    if run.fleet["mode"] == Mode.ROLLBACK and host in run.switched:
+        notes.append(f"it is now held, so no run or push changes its models until `{advice.command('unhold')}`")
     if work["waiting"]:
         notes.append(f"{work['waiting']}. A later run carries on")
     notes += run.notes.get(host) or []

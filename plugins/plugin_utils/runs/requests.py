@@ -16,7 +16,7 @@ from ...module_utils.contract.fetching import (
     PruneRequest,
     RehearseRequest,
 )
-from ...module_utils.contract.jobs import JobRequest, StoredRelease, SwitchRequest
+from ...module_utils.contract.jobs import JobRequest, StopRequest, StoredRelease, SwitchRequest
 from ...module_utils.contract.link import LinkProofRequest
 from ...module_utils.contract.maintenance import MaintenanceRequest
 from ...module_utils.contract.measuring import BenchRequest
@@ -137,7 +137,9 @@ def _rehearse(at: _Occasion) -> RehearseRequest:
 def _prune(at: _Occasion) -> PruneRequest:
     request: PruneRequest = {**at.basics()}
     if at.host.is_cache:
-        request["pinned"] = supply.pinned(lockfile.load(at.folder))
+        request["pinned"] = supply.pinned(at.run, lockfile.load(at.folder))
+        if at.run.in_use.get() is None:
+            at.run.warn(at.host.name, "the inventory has errors, so the cache keeps all that sparkfleet.lock pins.")
     return request
 
 
@@ -145,8 +147,13 @@ def _prune(at: _Occasion) -> PruneRequest:
 def _make_room(at: _Occasion) -> PruneRequest:
     request: PruneRequest = {**at.basics(), "wanted": at.run.work[at.host.name]["releases"]}
     if at.host.is_cache:
-        request["pinned"] = at.run.pinned.get() or supply.pinned(lockfile.load(at.folder))
+        request["pinned"] = at.run.pinned.get() or supply.pinned(at.run, lockfile.load(at.folder))
     return request
+
+
+@_builds(operations.STOP)
+def _stop(at: _Occasion) -> StopRequest:
+    return {**at.basics(), "reason": " ".join(str(at.run.fleet["options"].get("reason", "")).split())[:200]}
 
 
 @_builds(operations.SET_CARETAKER)
@@ -210,7 +217,7 @@ def _switch(at: _Occasion) -> SwitchRequest:
     mode, work, settings = at.run.fleet["mode"], at.run.work[at.host.name], at.host.settings
     if mode == Mode.ROLLBACK:
         stored = [StoredRelease(id=each["id"]) for each in work["releases"]]
-        return {**at.basics(), "releases": [*stored], "hold": True, "event": Event.ROLLED_BACK}
+        return {**at.basics(), "releases": [*stored], "hold": True, "event": Event.ROLLED_BACK, "retry": settings.retry}
     if work["waiting"]:
         return {**at.basics(), "releases": [StoredRelease(id=each["id"]) for each in work["releases"]]}
     is_canary = at.host.name in at.run.order.read()["canaries"]

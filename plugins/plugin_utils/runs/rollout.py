@@ -72,6 +72,13 @@ def _member(run: Run, host: str, wanted: list[str], batch_size: str) -> waves.Me
     )
 
 
+def schedule_switch(run: Run) -> waves.Schedule:
+    rules = run.fleet["rules"]
+    return waves.schedule(
+        [_member(run, host, wanted, rules[host]["batch_size"]) for host, wanted in run.fleet["wants"].items()]
+    )
+
+
 def plan_waves(run: Run, findings: Findings) -> None:
     """Order the switch. This comes after the hosts are locked, and those outside --limit have said how they are."""
     fleet, order = run.fleet, run.order.read()
@@ -81,10 +88,7 @@ def plan_waves(run: Run, findings: Findings) -> None:
     states = {host: sighting["state"] for host, sighting in run.sightings.all().items()}
     for host in fleet["hosts"]:
         check_quarantine(host, run.work[host], states, fleet["rules"][host]["retry"], findings)
-    members = [
-        _member(run, host, wanted, fleet["rules"][host]["batch_size"]) for host, wanted in fleet["wants"].items()
-    ]
-    schedule = waves.schedule(members)
+    schedule = schedule_switch(run)
     order["phases"][Phase.SWITCH] = schedule.waves
     order["canaries"] = schedule.canaries
     run.order.put(order)

@@ -17,6 +17,7 @@ from ...module_utils.contract.fetching import CacheItem, Pinned
 from ...module_utils.contract.jobs import JobResult
 from ...module_utils.contract.maintenance import Boot
 from ...module_utils.contract.measuring import TuningPlan
+from ...module_utils.contract.reading import Reading
 from ...module_utils.contract.state import ServerSurvey, Survey
 from ..planning.description import HostDescription
 from .documents import IDLE, Failure, Fleet, Loss, Order, Sighting, Upgrade, Work
@@ -105,6 +106,8 @@ class Run:
         self.fills: Shelf[list[CacheItem]] = Shelf(folder / "fills")
         # What the cache keeps: the pins before the run and after it.
         self.pinned: Slot[Pinned] = Slot(folder / "pinned.json")
+        # The pins that the inventory still uses, if it is sound.
+        self.in_use: Slot[list[str]] = Slot(folder / "in_use.json")
         self.upgrade: Slot[Upgrade] = Slot(folder / "upgrade.json")
         self.commit: Slot[str] = Slot(folder / "commit.json")
         self.tunings: Shelf[TuningPlan] = Shelf(folder / "tunings")
@@ -120,6 +123,8 @@ class Run:
         self.boots: Shelf[Boot] = Shelf(folder / "boots")
         # Of the job that the run's mode names, or that ends a host's maintenance.
         self.results: Shelf[JobResult] = Shelf(folder / "results")
+
+        self.readings: Shelf[Reading] = Shelf(folder / "readings")
 
         # For the report. A failure stops the run at once; a host that is `missed` only makes it fail at its end.
         self.failures: Shelf[Failure] = Shelf(folder / "failures")

@@ -2,46 +2,26 @@
 
 from typing import TypedDict
 
+from ...module_utils.contract import changes
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.release import Release
-from ...module_utils.contract.state import Health, HistoryEntry
-from ...module_utils.contract.units import size
+from ...module_utils.contract.state import Health, HistoryEntry, Quarantine
 from ...module_utils.contract.words import Word
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
 from ..planning.schema import Settings
 from ..prepare import roles
 from ..prepare.common import ARCHITECTURES
-from ..tables import table
-from . import aftercare, planner, preflight, publishers, supply, waiting, work
+from . import advice, aftercare, planner, preflight, publishers, supply, waiting, work
+from .advice import Advice
 from .aftercare import FellBack, ProbationStatus
 from .documents import IDLE, Work
 from .state import Run
 from .terms import BRINGS, Pause, Scope, Verb
 
 UNPUBLISHED = "its routes, keys or connector are not as the inventory wants them"
-HEADINGS = ["Host", "Model", "Release", "Commit", "Health", "Restarts", "Differs from the inventory"]
 # The health of a model that is not deployed.
 ABSENT = "absent"
-# What to call the other keys of a release in which it can differ.
-_PARTS = {
-    "weights": "the weights",
-    "files": "the chat template",
-    "devices": "the GPUs",
-    "secret_version": "the environment or key",
-    "docker_options": "the container's options",
-    "companions": "the draft model or projector",
-    "mounts": "the mounts",
-    "names": "the names or port",
-}
-_WOULD = {
-    Verb.NEW: "start",
-    Verb.CHANGED: "restart",
-    Verb.REPAIRED: "restart",
-    Verb.REMOVED: "stop",
-    Verb.CHECKED: "be checked",
-    Verb.ENABLED: "be enabled",
-}
 
 
 class Presence(Word):
@@ -55,6 +35,7 @@ class Presence(Word):
 class ModelStatus(TypedDict):
     release: str | None
     health: str
+    is_restarting: bool
     restarts: int
     # The engine's counters.
     activity: dict[str, float] | None
@@ -62,6 +43,8 @@ class ModelStatus(TypedDict):
     # What a run would do, and why.
     action: Verb | None
     drift: str
+    # Each value that would change, with the old and the new.
+    changes: list[str]
     probation: ProbationStatus | None
     fell_back: FellBack | None
 
@@ -76,6 +59,8 @@ class _EveryHostStatus(TypedDict):
     state: Presence | Pause
     models: dict[str, ModelStatus]
     drift: list[str]
+    # All that is not well, each with the command to run next.
+    advice: list[Advice]
 
 
 class HostStatus(_EveryHostStatus, total=False):
@@ -94,6 +79,9 @@ class HostStatus(_EveryHostStatus, total=False):
     waiting: str
     # Its own latest decisions.
     events: list[HistoryEntry]
+    # Whether its gateway, front door, connector and controller run.
+    services: dict[str, str]
+    quarantine: dict[str, Quarantine]
 
 
 class FleetStatus(TypedDict):
@@ -101,24 +89,9 @@ class FleetStatus(TypedDict):
     hosts: dict[str, HostStatus]
 
 
-def _flags(argv: list[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    values = found["the model"] = []
-    for word in argv:
-        if word.startswith("--"):
-            values = found.setdefault(word.partition("=")[0], [])
-        values.append(word)
-    return found
-
-
 def differences(old: Release, new: Release) -> str:
     """Name the parts in which two releases differ."""
-    before, after = _flags(old["argv"]), _flags(new["argv"])
-    found = ["the image"] if old["image"]["digest"] != new["image"]["digest"] else []
-    found += [flag for flag in before | after if before.get(flag) != after.get(flag)]
-    # The nodes' group follows from the image and the flags, so it is only named if they are the same.
-    parts = _PARTS if found else _PARTS | {"members": "the nodes"}
-    return ", ".join(found + [words for key, words in parts.items() if old.get(key) != new.get(key)])
+    return ", ".join(each.part for each in changes.between(old, new))
 
 
 def _why(model: str, verb: Verb, own: Work, facts: Facts) -> str:
@@ -157,7 +130,9 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
     status = ModelStatus(
         release=None,
         health=ABSENT,
+        is_restarting=False,
         restarts=0,
+        changes=[],
         activity=facts["activity"].get(model) or None,
         nodes=[],
         action=None if own["paused"] else verb,
@@ -171,6 +146,12 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
     if server := facts["servers"].get(model):
         status["release"] = server["release"]["id"]
         status["health"] = server["health"]
+        status["is_restarting"] = advice.is_restarting(server)
+        status["changes"] = (
+            [str(each) for each in changes.between(server["release"], wanted)]
+            if wanted and verb == Verb.CHANGED
+            else []
+        )
         status["restarts"] = server["restarts"]
         status["nodes"] = server["release"].get("hosts", [])
     return status
@@ -179,7 +160,7 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
 def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> HostStatus:
     # A held or stopped host gets no work, and differs all the same.
     verbs = work.changes(own["releases"], facts) if own["paused"] else own["changes"]
-    host, cards, rollout = plan.hosts[name], preflight.cards(facts), facts["state"]["rollout"]
+    host, cards, made_by = plan.hosts[name], preflight.cards(facts), facts["state"]["rollout"]
     drift = _host_drift(own, facts) + aftercare.ailments(facts, host.settings.data_dir)
     if publishers.outdated(plan, [name], run):
         drift.append(UNPUBLISHED)
@@ -191,13 +172,16 @@ def _host(name: str, plan: FleetPlan, facts: Facts, own: Work, run: Run) -> Host
         memory_available_bytes=facts["memory"]["MemAvailable"],
         gpus=[GpuStatus(celsius=card["celsius"], mhz=card["mhz"], free=card["free"]) for card in cards],
         gpu_bytes=[card["total"] for card in cards],
-        commit=(rollout and rollout.get("commit")) or None,
+        commit=(made_by and made_by.get("commit")) or None,
         models={
             model: _model(model, verbs.get(model), own, facts, host.settings) for model in {**facts["servers"], **verbs}
         },
         drift=drift,
         download_bytes=supply.download_size(own, facts),
         waiting=own["waiting"],
+        advice=advice.of_host(host, facts),
+        services=advice.services(host, facts),
+        quarantine=facts["state"]["quarantine"],
         events=aftercare.latest_events(facts),
     )
 
@@ -208,7 +192,26 @@ def _unanswered(run: Run, name: str) -> HostStatus:
         state = Presence.OFF
     elif planner.has_job(run, name):
         state = Presence.LOST
-    return HostStatus(state=state, why=run.losses[name]["why"], models={}, drift=[])
+    why = run.losses[name]["why"]
+    found = [advice.of_loss(name, run.losses[name])] if state == Presence.LOST else []
+    return HostStatus(state=state, why=why, models={}, drift=[], advice=found)
+
+
+def _advice_on_drift(name: str, host: HostStatus, own: Work, facts: Facts) -> list[Advice]:
+    """Advise on what differs from the inventory, but for what the host's other advice already explains."""
+    found, deploy = [], ("deploy", *advice.with_partners(name, facts))
+    for model, each in host["models"].items():
+        if each["fell_back"]:
+            found.append(advice.fault(f"{model}: {each['drift']}", "diagnose", name))
+        elif each["action"] in (*BRINGS, Verb.REMOVED):
+            found.append(advice.fault(f"{model}: {each['drift']}", "deploy"))
+        elif each["action"] in (Verb.ENABLED, Verb.CHECKED):
+            found.append(advice.fault(f"{model}: {each['drift']}", *deploy))
+    said = [each["what"] for each in host["advice"]]
+    found += [advice.fault(each, *deploy) for each in _host_drift(own, facts) + facts["damage"] if each not in said]
+    if UNPUBLISHED in host["drift"] and advice.STOPPED not in host["services"].values() and not found:
+        found.append(advice.fault(UNPUBLISHED, "publish"))
+    return found
 
 
 def drift(host: HostStatus) -> list[str]:
@@ -218,7 +221,17 @@ def drift(host: HostStatus) -> list[str]:
 
 def _is_sound(host: HostStatus) -> bool:
     is_healthy = all(model["health"] == Health.HEALTHY for model in host["models"].values())
-    return is_healthy and host["state"] != Presence.LOST and not drift(host)
+    return is_healthy and not drift(host) and not any(each["is_fault"] for each in host["advice"])
+
+
+def _drop_repeats(plan: FleetPlan, fleet: dict[str, Facts], findings: Findings) -> None:
+    """Take out the warnings that a run would give of what the hosts' advice already says."""
+    said: set[tuple[str | None, str]] = set()
+    for name, facts in fleet.items():
+        said |= {(name, each) for each in aftercare.ailments(facts, plan.hosts[name].settings.data_dir)}
+        if paused := work.pause(facts["state"]):
+            said.add((name, paused.warning))
+    findings.items[:] = [item for item in findings.items if (item.host, item.message) not in said]
 
 
 def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
@@ -230,55 +243,18 @@ def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
         if name in facts and not unpinned[name]
     }
     found |= waiting.hold_back(run, found)
+    for name, own in found.items():
+        run.work[name] = own
     hosts = {}
     for name in run.fleet["hosts"]:
         if name not in facts:
             hosts[name] = _unanswered(run, name)
             continue
         hosts[name] = _host(name, plan, facts[name], found.get(name, IDLE), run)
+        hosts[name]["advice"] += _advice_on_drift(name, hosts[name], found.get(name, IDLE), facts[name])
         if unpinned[name]:
-            hosts[name]["drift"].append(f"sparkfleet.lock has no pin for {', '.join(unpinned[name])}")
+            missing = f"sparkfleet.lock has no pin for {', '.join(unpinned[name])}"
+            hosts[name]["drift"].append(missing)
+            hosts[name]["advice"].append(advice.fault(missing, "pin"))
+    _drop_repeats(plan, facts, findings)
     return FleetStatus(ok=all(map(_is_sound, hosts.values())) and not findings.failed, hosts=hosts)
-
-
-def _health(model: ModelStatus) -> str:
-    if model["health"] != Health.HEALTHY:
-        return model["health"].upper()
-    if model["probation"]:
-        return f"{model['health']}, {aftercare.describe_probation(model['probation'])}"
-    return model["health"]
-
-
-def _rows(name: str, host: HostStatus) -> list[list[str]]:
-    label = name if host["state"] == Presence.UP else f"{name} ({host['state']})"
-    rows = [
-        [label, model, each["release"] or "", host["commit"] or "", _health(each), str(each["restarts"]), each["drift"]]
-        for model, each in host["models"].items()
-    ]
-    if host["drift"] or not rows:
-        rows.append([label, *[""] * 5, "\n".join(host["drift"]) or host.get("why", "")])
-    return rows
-
-
-def render(document: FleetStatus) -> str:
-    hosts = document["hosts"]
-    lines = [f"{name}: {host['waiting']}" for name, host in hosts.items() if host.get("waiting")]
-    for name, host in hosts.items():
-        lines += [f"{name}: at {each['at']}, {each['event']}: {each['detail']}" for each in host.get("events", [])]
-    grid = table(HEADINGS, [row for name, host in hosts.items() for row in _rows(name, host)])
-    return "\n\n".join(filter(None, [grid, "\n".join(lines)]))
-
-
-def preview(hosts: dict[str, HostStatus]) -> str:
-    """Say what a run would do, for `sparkfleet plan`."""
-    lines = []
-    for name, host in hosts.items():
-        for model, each in host["models"].items():
-            if each["action"]:
-                lines.append(f"{name}: {model} would {_WOULD[each['action']]}: {each['drift']}")
-        lines += [f"{name}: {each}" for each in host["drift"]]
-        if host.get("waiting"):
-            lines.append(f"{name}: {host['waiting']}")
-        if host.get("download_bytes"):
-            lines.append(f"{name}: would download at most {size(host['download_bytes'])}")
-    return "\n".join(lines) or "A run would change nothing on the hosts that answered."

@@ -104,10 +104,20 @@ def peers(run: Run, host: str) -> list[str]:
     return []
 
 
-def pinned(*locks: Lock) -> Pinned:
+def pins_in_use(plan: FleetPlan) -> list[str]:
+    """Name the lock file's images and models that some host is to serve."""
+    models = [model for host in plan.hosts.values() for model in host.models.values()]
+    return sorted({key for model in models for key in (model.image.key, *(each.pin_key for each in model.downloads))})
+
+
+def pinned(run: Run, *locks: Lock) -> Pinned:
+    """Say what the cache keeps: the pins that the inventory uses or, while that is broken, all of them."""
+    in_use = run.in_use.get()
+    images = [pins for lock in locks for key, pins in lock.images.items() if in_use is None or key in in_use]
+    models = [pin for lock in locks for key, pin in lock.models.items() if in_use is None or key in in_use]
     return Pinned(
-        digests=[pin.digest for lock in locks for pins in lock.images.values() for pin in pins.values()],
-        hashes=[file.hash for lock in locks for pin in lock.models.values() for file in pin.files],
+        digests=[pin.digest for pins in images for pin in pins.values()],
+        hashes=[file.hash for pin in models for file in pin.files],
     )
 
 

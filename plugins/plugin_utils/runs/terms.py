@@ -16,6 +16,7 @@ class Mode(Word):
     PREVIEW = "preview"
     DOCTOR = "doctor"
     CONTROLLER = "controller"
+    RESTART = "restart"
     REBOOT = "reboot"
     UPDATE_OS = "update_os"
     # Each of the rest runs the job of its name on every host.
@@ -33,9 +34,9 @@ class Mode(Word):
 # Modes that go by the inventory's models.
 DEPLOYING = (Mode.DEPLOY, Mode.UPGRADE)
 SWITCHING = (*DEPLOYING, Mode.ROLLBACK)
-MAINTAINING = (Mode.REBOOT, Mode.UPDATE_OS)
+MAINTAINING = (Mode.RESTART, Mode.REBOOT, Mode.UPDATE_OS)
 # Modes that need a sound inventory. The others must work while it is broken.
-BY_INVENTORY = (*DEPLOYING, *MAINTAINING, Mode.STATUS, Mode.PREVIEW, Mode.CONTROLLER)
+BY_INVENTORY = (*DEPLOYING, Mode.REBOOT, Mode.UPDATE_OS, Mode.STATUS, Mode.PREVIEW, Mode.CONTROLLER)
 # Modes that change nothing for good, and have a report of their own.
 MEASURING = (Mode.BENCH, Mode.TUNE, Mode.SELFTEST)
 

@@ -26,6 +26,12 @@ class Schedule:
     waves: list[list[str]]
     canaries: list[str]
 
+    def __str__(self) -> str:
+        """Give the order in a line, or nothing if there is only one wave."""
+        labels = {host: f"{host} (canary)" for host in self.canaries}
+        turns = [", ".join(labels.get(host, host) for host in wave) for wave in self.waves]
+        return f"Order: {'; then '.join(turns)}" if len(turns) > 1 else ""
+
 
 def _batch_limit(batch_size: str, replicas: int) -> int:
     if batch_size.endswith("%"):

@@ -232,32 +232,6 @@ def deploy(host: HostPlan, facts: Facts, plan: FleetPlan, scope: str, findings: 
     return {**work, "changes": verbs, "jobs": _jobs(releases, verbs, facts), "switch": switch}
 
 
-def _in_latest_rollout(fleet: dict[str, Facts]) -> list[str]:
-    rollouts = {name: rollout for name, facts in fleet.items() if (rollout := facts["state"]["rollout"])}
-    if not rollouts:
-        return []
-    latest = max(rollouts.values(), key=lambda rollout: rollout["time"])
-    return [name for name, rollout in rollouts.items() if rollout["run"] == latest["run"]]
-
-
-def roll_back(fleet: dict[str, Facts], findings: Findings) -> dict[str, Work]:
-    """Undo the latest rollout among these hosts, and leave alone the hosts that it did not change."""
-    work = dict.fromkeys(fleet, IDLE)
-    for name in _in_latest_rollout(fleet):
-        facts, previous = fleet[name], fleet[name]["previous"]
-        if paused := pause(facts["state"]):
-            findings.about(name).warn(paused.warning)
-        elif previous:
-            work[name] = {**IDLE, "releases": previous, "changes": changes(previous, facts), "switch": True}
-        else:
-            findings.about(name).warn("it has no earlier release, so it keeps the one that it has.")
-    if not any(each["switch"] for each in work.values()):
-        findings.error(
-            "the latest rollout on these hosts has no earlier release to go back to. Choose hosts with --limit."
-        )
-    return work
-
-
 def describe(releases: list[Release]) -> str:
     """Write releases out line by line, for --diff."""
     lines = []

@@ -115,9 +115,12 @@ class Records:
         # A server has to start on a full disk too.
         self.store.save(f"servers/{slug}.json", ledger, may_wait=True)
 
-    def note(self, event: Event, by: str, detail: str) -> None:
+    def note(self, event: Event, by: str, detail: str, changes: list[str] | None = None) -> None:
         """Add an entry to the history."""
-        line = json.dumps({"format": FORMAT, **HistoryEntry(at=now(), event=event, by=by, detail=detail)}) + "\n"
+        entry = HistoryEntry(at=now(), event=event, by=by, detail=detail)
+        if changes:
+            entry["changes"] = changes
+        line = json.dumps({"format": FORMAT, **entry}) + "\n"
         try:
             self.disk.append(paths.STATE / "history.jsonl", line)
         except OSError:
@@ -134,6 +137,11 @@ class Records:
             if entry := store.parse(line[line.rfind('{"format"') :], paths.STATE / "history.jsonl"):
                 entries.append(cast(HistoryEntry, entry))
         return entries
+
+    def ends_with_rollback(self) -> bool:
+        """Say whether the last change of releases was a rollback."""
+        events = [each["event"] for each in self.history(1000) if each["event"] in (Event.DEPLOYED, Event.ROLLED_BACK)]
+        return events[-1:] == [Event.ROLLED_BACK]
 
     def tidy_history(self, kept: int) -> None:
         """Cut the history to its latest entries once it has twice as many, and save those that wait in memory."""

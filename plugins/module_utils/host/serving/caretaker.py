@@ -10,7 +10,7 @@ from ...contract.status import Phase
 from ..base import lease
 from ..base.platform import Launcher
 from ..base.records import Records
-from . import events, fallback, housekeeping, probation, recovery, server
+from . import events, fallback, housekeeping, probation, recovery, server, upkeep
 from .launching import LAUNCHER
 from .server import Server
 
@@ -49,10 +49,6 @@ class Caretaker:
         if has_worked:
             events.tell(self.platform, Event.RECOVERED, names, f"{names}: the last good release is back, and verified")
 
-    def _end_maintenance(self, state: HostState) -> None:
-        """Have the servers restored, which a run stopped for a reboot or an update and then left."""
-        self.records.save_state({**state, "stopped": None, "unrestored": list(state["last_good"])}, may_wait=True)
-
     def _fall_back(self, each: Server, entry: Probation, target: dict[str, str]) -> None:
         self.falling_back.after(fallback.fall_back(self.platform, each, entry, target))
 
@@ -80,7 +76,7 @@ class Caretaker:
             return lambda: None
         if state["stopped"]:
             is_abandoned = not is_stopped_on_purpose(state) and not lease.holder(self.platform)
-            return (lambda: self._end_maintenance(state)) if is_abandoned else None
+            return (lambda: upkeep.end_pause(self.records, state)) if is_abandoned else None
         servers = server.last_good(self.platform, state).values()
         for each in servers:
             entry = probation_of(state, each.name)

@@ -42,6 +42,7 @@ class Fallback(Switch):
         state, failed, entry = super().committed_state(), self.failed.release, self.entry
         # A rollback must not lead to the failed release.
         state["previous"] = {} if self.state["previous"] == self.target else self.state["previous"]
+        state["is_rolled_back"] = self.state["is_rolled_back"]
         recovery.quarantine(state, failed, f"it failed twice on probation: {self.why}")
         state["quarantine"][failed["id"]]["fell_back_to"] = {name: self.target[name] for name in self.changed}
         for name in self.changed:

@@ -219,7 +219,9 @@ class Server:
 
     def log(self, since: float = 0, lines: int = 600) -> str:
         """Return the end of the server's journal, with its secrets blanked."""
-        text = self.platform.journal(self.unit, since, lines)
+        return self.without_secrets(self.platform.journal(self.unit, since, lines))
+
+    def without_secrets(self, text: str) -> str:
         for secret in (self.key, *self.release.get("secrets", {}).values()):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")

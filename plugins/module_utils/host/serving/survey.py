@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...contract.jobs import LogsRequest, Texts
-from ...contract.state import THE_HOST, ServerSurvey, Survey
+from ...contract.state import THE_HOST, ServerSurvey, Survey, kept_releases
+from ...contract.status import Phase
 from ..base import system
 from ..base.records import Records, public
 from . import server
@@ -14,10 +14,12 @@ _EVENTS_READ = 20
 
 
 def of_server(each: Server, is_active: bool) -> ServerSurvey:
-    ledger = each.ledger()
+    ledger, status = each.ledger(), each.status()
     return ServerSurvey(
         release=public(each.release),
         health=each.health(is_active),
+        why=status.get("why", ""),
+        is_restarting=is_active and status.get("phase") == Phase.ENDED,
         enabled=each.unit in each.platform.servers_at_boot(),
         container=each.container(),
         swapped=each.is_swapped(),
@@ -38,25 +40,15 @@ def deployment(more_units: list[str]) -> Survey:
     previous = records.releases(state["previous"])
     if len(previous) < len(state["previous"]):
         previous = {}  # a rollback to a part of the set would remove the rest
+    others = kept_releases(state).difference(state["last_good"].values(), state["previous"].values())
+    if state["is_rolled_back"] is None:
+        state["is_rolled_back"] = records.ends_with_rollback()
     return Survey(
         state=state,
         units=units,
         previous=[public(release) for release in previous.values()],
+        ways_back=[public(release) for release in map(records.find_release, sorted(others)) if release],
         servers={name: of_server(each, units[each.unit]["active"]) for name, each in servers.items()},
         events=[each for each in records.history(_EVENTS_READ) if each["by"] == THE_HOST],
         damage=records.damage(state),
     )
-
-
-def logs(request: LogsRequest) -> Texts:
-    """Return the servers' journals, and the kept logs of failed releases: if asked for, or if no other serves."""
-    records, lines = Records(), request["lines"]
-    state = records.state()
-    servers = server.last_good(LOCAL, state)
-    texts = {name: each.log(lines=lines) for name, each in servers.items() if request["model"] in ("", name)}
-    for release_id, entry in state["quarantine"].items():
-        name = entry["model"]
-        if request["model"] in ("", name) and (request["failed"] or name not in servers):
-            kept = records.failure_log(release_id).splitlines()[-lines:]
-            texts[f"{name} (failed release {release_id})"] = "\n".join(kept)
-    return Texts(texts=texts)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import cast
 
+from ...contract import changes
 from ...contract.errors import HostError
 from ...contract.jobs import JobResult, SwitchRequest
 from ...contract.memory import holder_label
 from ...contract.release import Release, group_of, is_external
-from ...contract.state import Event, Health, HostState, Mark, Step, Verified, quarantined
+from ...contract.state import Event, Health, HostState, Mark, Rollout, Step, Verified, kept_releases, quarantined
 from ...contract.status import Ending, Phase
 from ...contract.units import now
 from ...contract.words import Say
@@ -183,11 +184,25 @@ class Switch:
                 self.step(Step.VERIFY, self.new[name])
                 members.await_verdict(self.platform, self.new[name].release, self.say)
 
+    def origins(self) -> tuple[Rollout, dict[str, str]]:
+        """Return the new set's rollout, and each kept release's commit. A stored release keeps the one that it had."""
+        before, rollout, kept = self.state, self.request["rollout"].copy(), kept_releases(self.state)
+        running = dict.fromkeys(
+            before["last_good"].values(), before["rollout"].get("commit", "") if before["rollout"] else ""
+        )
+        commits = running | {
+            release_id: commit for release_id, commit in before["commits"].items() if release_id in kept
+        }
+        if self.request.get("hold"):
+            rollout["commit"] = commits.get(self.target[self.changed[0]], "") if self.changed else ""
+        return rollout, commits | {self.target[name]: rollout.get("commit", "") for name in self.changed}
+
     def committed_state(self) -> HostState:
         before, state = self.state, self.state.copy()
         if self.target != before["last_good"]:
             state["previous"] = before["last_good"] or before["previous"]
-            state["rollout"] = self.request["rollout"]
+            state["is_rolled_back"] = bool(self.request.get("hold"))
+            state["rollout"], state["commits"] = self.origins()
         # A rollback is a person's choice, which the host does not overrule.
         is_watched = not self.request.get("hold") and events.settings(self.platform)["probation_hours"] > 0
         state["probation"] = probation.entries_after(before, self.target, is_watched)
@@ -221,8 +236,9 @@ class Switch:
         self.note(self.request.get("event", usual), summary(self.target))
 
     def note(self, event: Event, detail: str) -> None:
+        old, new = ({name: each.release for name, each in servers.items()} for servers in (self.old, self.new))
         with going_on(self.warnings, "the history could not be written"):
-            self.records.note(event, self.request["by"], detail)
+            self.records.note(event, self.request["by"], detail, changes.of_sets(old, new))
 
     def is_at_fault(self, culprit: Server, error: Exception) -> bool:
         """Say whether a failure is the new release's own.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...contract.caretaking import SETTINGS, CaretakerRequest
 from ...contract.errors import HostError
-from ...contract.jobs import JobRequest, JobResult, StoredRelease, SwitchRequest
-from ...contract.state import Event, Health, Mark, is_stopped_on_purpose
+from ...contract.jobs import JobRequest, JobResult, StopRequest, StoredRelease, SwitchRequest
+from ...contract.state import Event, Health, HostState, Mark, is_stopped_on_purpose
 from ...contract.status import Phase
 from ...contract.units import now
 from ...contract.words import Say
@@ -30,17 +30,17 @@ def _drain_and_stop(platform: Launcher, mark: Mark, say: Say) -> list[str]:
     return warnings
 
 
-def stop(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+def stop(request: StopRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     """Stop the servers. They stay stopped, across boots and runs, until someone starts them."""
-    records = Records(platform)
+    records, reason = Records(platform), request.get("reason", "")
     with recovery.switch_lock(platform, say):
         state = records.state()
         servers = server.last_good(platform, state).values()
         # An earlier stop may have been recorded and then cut short.
         if is_stopped_on_purpose(state) and not any(platform.is_active(each.unit) for each in servers):
             return {"changed": False, "notes": ["already stopped"]}
-        warnings = _drain_and_stop(platform, Mark(by=request["by"], at=now()), say)
-        records.note(Event.STOPPED, request["by"], ", ".join(state["last_good"]))
+        warnings = _drain_and_stop(platform, Mark(by=request["by"], at=now(), reason=reason), say)
+        records.note(Event.STOPPED, request["by"], ", ".join(state["last_good"]) + (f": {reason}" if reason else ""))
         return {"changed": True, "notes": ["stopped; `sparkfleet start` brings the servers back"], "warnings": warnings}
 
 
@@ -66,14 +66,22 @@ def pause(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobRe
         return {"changed": True, "warnings": _drain_and_stop(platform, mark, say)}
 
 
+def end_pause(records: Records, state: HostState) -> None:
+    """Let the servers start again. Until they are back, the caretaker keeps trying."""
+    records.save_state({**state, "stopped": None, "unrestored": list(state["last_good"])}, may_wait=True)
+
+
 def resume(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     """Start and verify the servers after a pause."""
-    state = Records(platform).state()
-    if is_stopped_on_purpose(state):
-        return {"changed": False, "warnings": ["it was stopped before and stays so, and no inference was verified"]}
-    if not state["last_good"]:
-        return {"changed": False}
-    return start(request, say, platform)
+    records = Records(platform)
+    with recovery.switch_lock(platform, say):
+        state = records.state()
+        if is_stopped_on_purpose(state):
+            return {"changed": False, "warnings": ["it was stopped before and stays so, and no inference was verified"]}
+        if not state["stopped"]:
+            return {"changed": False}
+        end_pause(records, state)
+        return Switch(platform, {**_to_last_good(request, records), "event": Event.STARTED}, say).run()
 
 
 def drain(platform: Launcher = LAUNCHER) -> None:
