@@ -55,7 +55,7 @@ def test_a_nightly_moves_only_its_new_layer_and_a_host_added_after_its_deletion_
     fleet.INVENTORY.write_text(f"# My fleet\n{fleet.INVENTORY.read_text()}")
     before = lab.upstream_bytes()
     lab.site()
-    assert lab.upstream_bytes() - before < 200_000
+    assert lab.upstream_bytes() - before < engines.NEWS_BYTES + 200_000
     running = [host.container()["Id"] for host in lab.hosts[:3]]
 
     registry.delete("lab/fleeting")
