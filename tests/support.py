@@ -164,6 +164,7 @@ def action(plugin, run, replies=None, check=False, target=None):
     made.host, made.state, made.task_vars, made.sent = "a", run, {}, []
     made._task = mock.Mock(check_mode=check, diff=False, delegate_to=target)
     made._connection, made._low_level_execute_command = mock.Mock(), mock.Mock()
+    made._is_pipelining_enabled = lambda _: False
     made._execute_module = mock.Mock(side_effect=send)
     made.own_plan = lambda: plan(PLAIN)[0]
     return made

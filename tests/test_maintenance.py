@@ -154,7 +154,7 @@ def test_an_update_that_would_remove_docker_is_refused(monkeypatch):
 def installed(*releases, **changes):
     servers = {each["name"]: {"release": each, "health": "healthy"} for each in releases}
     found = facts(servers=servers, **changes)
-    found["files"]["/usr/local/bin/sparkfleet-host"] = agent.hashlib.sha256(agent.program()).hexdigest()
+    found["files"]["/usr/local/bin/sparkfleet-host"] = agent.version()
     return found
 
 

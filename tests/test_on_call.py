@@ -233,7 +233,12 @@ def test_each_example_parses(command):
 
 @pytest.mark.parametrize(
     ("typed", "said"),
-    [("stauts", "Did you mean status?"), ("deploy --chek", "Did you mean --check?"), ("stop a -l b", "not both")],
+    [
+        ("deploy -t stag", "Did you mean stage?"),
+        ("stauts", "Did you mean status?"),
+        ("deploy --chek", "Did you mean --check?"),
+        ("stop a -l b", "not both"),
+    ],
 )
 def test_a_typo_gets_a_suggestion(capsys, typed, said):
     assert main.main(typed.split()) == 2

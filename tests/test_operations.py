@@ -8,9 +8,11 @@ from unittest import mock
 import pytest
 from ansible_collections.sparkfleet.kit.plugins.action import call, job
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import operations
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.paths import CALL_BEGINS
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host import calls, handlers
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.action_base import Refused
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.documents import IDLE
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs.trouble import CallFailed
 
 from tests.support import ROOT, action, begun
 
@@ -83,6 +85,27 @@ def test_secrets_travel_apart_from_the_request(tmp_path):
     acting.call(operations.PROVE, {"service": "connector", "secrets": {"token": "hush"}})
     arguments = acting._execute_module.call_args.args[1]
     assert ("hush" in arguments["request"], json.loads(arguments["secrets"])) == (False, {"token": "hush"})
+
+
+@pytest.mark.parametrize(
+    ("ended", "sent", "outcome"),
+    [
+        ({"rc": 0, "stdout": f'a banner\n{CALL_BEGINS}\n{{"reply": "7"}}'}, [], 7),
+        ({"rc": 127, "stdout": ""}, ["unlock"], 8),
+        ({"rc": 0, "stdout": f'{CALL_BEGINS}\n{{"msg": "no room"}}'}, [], "no room"),
+        ({"rc": 1, "stdout": CALL_BEGINS}, [], "the call failed: it crashed"),
+    ],
+)
+def test_a_call_goes_to_the_module_only_if_the_hosts_program_has_not_begun_it(tmp_path, ended, sent, outcome):
+    acting = action(call, begun(tmp_path, "a"), replies=lambda *_: 8)
+    acting._is_pipelining_enabled = lambda _: True
+    acting._low_level_execute_command.return_value = {**ended, "stderr": "it crashed"}
+    try:
+        found = acting.call(operations.UNLOCK, {"run": None, "secrets": {"key": "hush"}})
+    except CallFailed as error:
+        found = str(error)
+    assert (found, acting.sent) == (outcome, sent)
+    assert "hush" not in acting._low_level_execute_command.call_args.args[0]
 
 
 @pytest.mark.parametrize(("holder", "held"), [(OWNER, True), ({**OWNER, "run": "theirs"}, False), (None, False)])

@@ -158,22 +158,21 @@ def test_reports_come_as_json_alone(lab):
     assert "Paris" in document("ask", "What is the capital of France?", "lab-02")["hosts"]["lab-02"]["smol"]
 
 
-@pytest.mark.parametrize(
-    ("typed", "said"),
-    [
-        ("logs --model smoll", "Did you mean smol?"),
-        ("ask Hi --model smoll", "Did you mean smol?"),
-        ("logs --since yesterday", "Give an age such as"),
-        ("stop lab-01 lab-2", "Did you mean lab-02?"),
-        ("history -l nowhere", "no host or group nowhere"),
-        ("diagnose nowhere", "there is no such file"),
-        ("deploy --tags stag", "stag"),
-    ],
-)
-def test_a_mistake_gets_one_message(lab, typed, said):
-    done = execute(PROGRAMS / "sparkfleet", *typed.split(), "-i", fleet.INVENTORY, ok=False)
-    assert (done.status, done.text.count("error: "), said in done.text) == (2, 1, True), done.text
-    assert not re.search(r"\[ERROR\]|\[WARNING\]|Traceback", done.text)
+MISTAKES = {
+    "logs --model smoll": "Did you mean smol?",
+    "ask Hi --model smoll": "Did you mean smol?",
+    "logs --since yesterday": "Give an age such as",
+    "stop lab-01 lab-2": "Did you mean lab-02?",
+    "history -l nowhere": "no host or group nowhere",
+    "diagnose nowhere": "there is no such file",
+}
+
+
+def test_a_mistake_gets_one_message(lab):
+    for typed, said in MISTAKES.items():
+        done = execute(PROGRAMS / "sparkfleet", *typed.split(), "-i", fleet.INVENTORY, ok=False)
+        assert (done.status, done.text.count("error: "), said in done.text) == (2, 1, True), done.text
+        assert not re.search(r"\[ERROR\]|\[WARNING\]|Traceback", done.text)
 
 
 def test_prune_frees_the_cache_of_an_image_that_the_inventory_has_dropped(lab, node):

@@ -9,4 +9,4 @@
 
 - name: Remove records and the key
   ansible.builtin.file: {path: "{{ item }}", state: absent}
-  loop: [/var/lib/sparkfleet, /etc/sparkfleet, /run/sparkfleet]
+  loop: [/var/lib/sparkfleet, /etc/sparkfleet, /run/sparkfleet, /run/sparkfleet-code]

@@ -1,6 +1,7 @@
 """What the kit's action plugins share."""
 
 import json
+import shlex
 from abc import abstractmethod
 from pathlib import Path
 from typing import TypedDict, cast
@@ -9,6 +10,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils.contract import paths
 from ..module_utils.contract.errors import HostError
 from ..module_utils.contract.operations import Call, Reply, Request
 from ..module_utils.contract.words import FreeForm
@@ -17,6 +19,7 @@ from .findings import BadInput, Findings
 from .planning import hardware, lockfile, variables
 from .planning.catalog import Catalog
 from .planning.fleet import HostPlan, plan_host
+from .prepare import agent
 from .runs.state import Run
 from .runs.terms import DEPLOYING, Mode, Pin
 from .runs.trouble import CallFailed, Trouble, classify
@@ -91,19 +94,34 @@ class KitAction(ActionBase):
         """Make one short call to the target. A request's `secrets` travel apart from it, so that no log has them."""
         if self.dry and operation.changes:
             raise Refused(f"the call {operation.name} changes the host, so it cannot be made under --check.")
-        public = dict(cast(FreeForm, request))
-        secrets = public.pop("secrets", None)
-        arguments = {"call": operation.name, "request": json.dumps(public)}
+        return cast(Reply, json.loads(self._send(operation.name, dict(cast(FreeForm, request)))))
+
+    def _through_program(self, name: str, request: FreeForm) -> FreeForm | None:
+        """Have the host's own program answer, which spares packing and sending a module. None if it did not begin."""
+        if not ansible_private.can_pipeline(self):
+            return None
+        command = shlex.join([paths.PROGRAM, "call", name, agent.version()])
+        ended = self._low_level_execute_command(command, in_data=json.dumps({"secrets": {}, **request}).encode())
+        lines = ended["stdout"].splitlines()
+        if paths.CALL_BEGINS not in lines:
+            return None
+        if ended["rc"] == 0:
+            return json.loads(lines[-1])
+        return {"msg": "the call failed:", "module_stderr": ended["stderr"]}
+
+    def _through_module(self, name: str, request: FreeForm) -> FreeForm:
+        secrets = request.pop("secrets", None)
+        arguments = {"call": name, "request": json.dumps(request)}
         if secrets:
             arguments["secrets"] = json.dumps(secrets)
-        return cast(Reply, json.loads(self._send(arguments)))
-
-    def _send(self, arguments: dict[str, str]) -> str:
         # Every supported system has it, and discovery would cost a round trip in each task.
         for scope in (self.task_vars, *self.task_vars.get("ansible_delegated_vars", {}).values()):
             scope.setdefault("ansible_python_interpreter", "/usr/bin/python3")
+        return self._execute_module("sparkfleet.kit.host", arguments, task_vars=self.task_vars)
+
+    def _send(self, name: str, request: FreeForm) -> str:
         try:
-            result = self._execute_module("sparkfleet.kit.host", arguments, task_vars=self.task_vars)
+            result = self._through_program(name, request) or self._through_module(name, request)
         except AnsibleError as error:
             trouble = classify(str(error), of_connection=isinstance(error, AnsibleConnectionFailure))
             raise CallFailed(trouble, str(error)) from None

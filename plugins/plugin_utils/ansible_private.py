@@ -169,6 +169,11 @@ def remove_remote_folder(action: Any) -> None:
     action._remove_tmp_path(action._connection._shell.tmpdir)
 
 
+def can_pipeline(action: Any) -> bool:
+    """Say whether a task's connection and sudo settings let it write to a command's standard input."""
+    return bool(action._is_pipelining_enabled("new"))
+
+
 def task_trouble(task: FreeForm, beside: Task) -> str:
     """Say why Ansible could not load a task, such as an unknown module, in the play of the task `beside`."""
     from ansible.parsing.mod_args import ModuleArgsParser

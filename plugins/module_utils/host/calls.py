@@ -1,6 +1,7 @@
 """Answers the controller's short calls, and has the handlers that belong to no one subject.
 
-Every call compiles what it imports afresh, which can take longer than its work. So each imports only what it needs.
+As an Ansible module, a call compiles what it imports afresh, which can take longer than its work.
+So each imports only what it needs.
 """
 
 from __future__ import annotations

@@ -1,14 +1,17 @@
 """sparkfleet-host: what the units run, and what an operator on the host can ask.
 
-A command loads only what it needs, as that is compiled at every start. It loads all of that at once, too: an upgrade
-replaces this program's file under the commands that are running, so no module of theirs may import later.
+A command loads only what it needs. It loads all of that at once, too: an upgrade replaces this program's files under
+the commands that are running, so no module of a service or a job may import later.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
+import os
 import sys
 
+from ..contract import paths
 from ..contract.errors import HostError
 from ..contract.jobs import JobRequest, JobResult
 from ..contract.operations import JOBS
@@ -48,11 +51,25 @@ def _print_key(model: str) -> None:
     print(servers[model].key)
 
 
-def _dispatch(options: argparse.Namespace) -> int:
+def _answer_call(name: str) -> None:
+    """Answer a call as the Ansible module would, from standard input to one line of JSON."""
+    print(paths.CALL_BEGINS, flush=True)
+    try:
+        result = {"reply": json.dumps(load("calls.answer")(name, json.load(sys.stdin)))}
+    except (HostError, OSError) as error:
+        result = {"msg": str(error)}
+    print(json.dumps(result), flush=True)
+
+
+def _dispatch(options: argparse.Namespace, version: str) -> int:
     if options.command == "serve":
         return int(load("serving.supervisors.main")(options.slug))
     if options.command == "job":
         jobs.execute(_job(options.name), options.id)
+    elif options.command == "call":
+        if options.version != version or os.geteuid() != 0:
+            raise HostError("a call is only for root, and for a controller of this version")
+        _answer_call(options.name)
     elif options.command == "guard":
         load("serving.guard.main")(options.floor_mib << 20)
     elif options.command == "carry":
@@ -64,7 +81,8 @@ def _dispatch(options: argparse.Namespace) -> int:
     return 0
 
 
-def main() -> int:
+def main(version: str) -> int:
+    """Run a command. `version` is the hash of the program's file."""
     parser = argparse.ArgumentParser(prog="sparkfleet-host")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("key", help="print a model's API key").add_argument("model")
@@ -76,8 +94,11 @@ def main() -> int:
     job = commands.add_parser("job", help="run a job that the controller has sent")
     job.add_argument("name", choices=JOBS)
     job.add_argument("id")
+    call = commands.add_parser("call", help="answer a call of the controller")
+    call.add_argument("name")
+    call.add_argument("version")
     try:
-        return _dispatch(parser.parse_args())
+        return _dispatch(parser.parse_args(), version)
     except PermissionError:
         print("sparkfleet-host: run this with sudo", file=sys.stderr)
     except HostError as error:

@@ -3,9 +3,13 @@
 import argparse
 import sys
 
-from ..findings import BadInput
+from .. import kit
+from ..findings import BadInput, nearest
 from . import playbooks
 from .record import CHANGING, CHECK, HOSTS, LOCKED_HELP, Argument, Command, Handler, Topic
+
+# Each role has a tag too.
+_PHASE_TAGS = ("all", "plan", "prepare", "image", "weights", "switch", "publish")
 
 
 def _confirmed(consequence: str) -> Handler:
@@ -17,6 +21,16 @@ def _confirmed(consequence: str) -> Handler:
         return playbooks.run(options)
 
     return run
+
+
+def _deploy(options: argparse.Namespace) -> int:
+    """Run site.yml. Ansible would take a mistyped tag for nothing to do, and succeed."""
+    tags = [*_PHASE_TAGS, *(path.parent.parent.name for path in kit.ROOT.glob("roles/*/tasks/apply.yml"))]
+    for tag in map(str.strip, options.tags.split(",") if options.tags else []):
+        if tag not in tags:
+            advice = nearest(tag, tags, "docs/rollouts.md lists them.")
+            raise BadInput(f"--tags has {tag}, which is no tag of site.yml. {advice}")
+    return playbooks.run(options)
 
 
 def _stop(options: argparse.Namespace) -> int:
@@ -40,6 +54,7 @@ COMMANDS = [
             Argument("--skip-tags", metavar="TAGS"),
             Argument("-v", "--verbose", action="count", default=0, help="show Ansible's own output; repeat for more"),
         ],
+        run=_deploy,
         playbook="site",
         topic=Topic.EVERY_DAY,
         example="sparkfleet deploy spark-03 --diff",

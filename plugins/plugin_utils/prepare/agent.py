@@ -40,7 +40,7 @@ def program() -> bytes:
     folder = kit.ROOT / "plugins/module_utils"
     sources = {f"sparkfleet_host/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*.py")}
     sources["sparkfleet_host/__init__.py"] = b""
-    sources["__main__.py"] = b"from sparkfleet_host.host.main import main\n\nraise SystemExit(main())\n"
+    sources["__main__.py"] = sources.pop("sparkfleet_host/bootstrap.py")
     buffer = io.BytesIO()
     buffer.write(b"#!/usr/bin/python3 -I\n")
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -49,9 +49,13 @@ def program() -> bytes:
     return buffer.getvalue()
 
 
+def version() -> str:
+    return hashlib.sha256(program()).hexdigest()
+
+
 def is_outdated(facts: Facts) -> bool:
     """Tell whether the host lacks this version's program."""
-    return facts["files"][PROGRAM] != hashlib.sha256(program()).hexdigest()
+    return facts["files"][PROGRAM] != version()
 
 
 def caretaker_settings(name: str, settings: Settings) -> str:
