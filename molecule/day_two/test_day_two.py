@@ -109,7 +109,9 @@ def test_prune_keeps_the_current_release_the_one_before_and_the_users_own(lab, n
 
 
 def test_a_lock_from_another_machine_holds_until_it_is_freed(lab, node):
-    lease = '{"run": "x", "by": "ci@elsewhere", "at": "noon", "machine": "other", "pid": 1, "expires": 1e11}'
+    lease = (
+        '{"format": 1, "run": "x", "by": "ci@elsewhere", "at": "noon", "machine": "other", "pid": 1, "expires": 1e11}'
+    )
     node.write("/var/lib/sparkfleet/rollout-lock.json", lease)
     assert "ci@elsewhere, since noon" in lab.cli("unhold", ok=False)
     lab.cli("unlock")

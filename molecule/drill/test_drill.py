@@ -46,7 +46,8 @@ class OnCall:
         return execute("sh", "-c", command, cwd=self.folder / "inventory", ok=ok, **env)
 
     def let_the_controller_look(self):
-        self.controller.succeeds("systemctl start sparkfleet-gitops")
+        """The first start may only join a look that the timer has begun."""
+        self.controller.succeeds("systemctl start sparkfleet-gitops; systemctl start sparkfleet-gitops")
 
     def push_from_elsewhere(self, **args):
         self.run(f"git -C {self.clone} pull")
@@ -94,7 +95,7 @@ def test_an_engine_that_is_killed_until_its_budget_is_spent(on_call):
 
 
 SWAP = "docker rm -f sparkfleet-smol; docker create --name sparkfleet-smol $(docker images -q | head -1)"
-LOCK = '{"run": "x", "by": "ci@elsewhere", "at": "noon", "machine": "other", "pid": 1, "expires": 1e11}'
+LOCK = '{"format": 1, "run": "x", "by": "ci@elsewhere", "at": "noon", "machine": "other", "pid": 1, "expires": 1e11}'
 
 
 @pytest.mark.parametrize(
@@ -170,8 +171,7 @@ def test_a_forgotten_hold(on_call):
     assert "it is now held" in on_call.run("sparkfleet rollback").text
     assert on_call.lab.status()["hosts"]["lab-01"]["commit"] == running
     on_call.push_from_elsewhere(seed=2)
-    said = on_call.controller.sh("journalctl -t sparkfleet-gitops -o cat | grep '^sparkfleet: ' | tail -1")
-    assert "held back" in said
-    assert "did not reach lab-01, lab-02" in said
+    said = on_call.controller.sh("journalctl -t sparkfleet-gitops -o cat")
+    assert re.search("held back at .*did not reach lab-01, lab-02", said)
     on_call.run("git pull -q")
     on_call.mend("healthy, held.*it is held since the rollback by")
