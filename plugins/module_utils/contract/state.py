@@ -182,7 +182,7 @@ class HostState(TypedDict):
     # Whether a rollback has left `previous`. A state from before this key has None, and the history then tells.
     is_rolled_back: bool | None
     rollout: Rollout | None
-    # The commit that deployed each kept release, by its id.
+    # The commit under which each earlier release last served, by its id.
     commits: dict[str, str]
     attempt: Attempt | None
     # By release id.

@@ -31,7 +31,8 @@ def _journal(unit: str, request: LogsRequest, cursor: str) -> tuple[str, str]:
     if status and output:
         raise HostError(f"journalctl failed: {output[-300:]}")
     text, _, end = output.rpartition(_CURSOR) if _CURSOR in output else (output, "", cursor)
-    return "\n".join(text.splitlines()[-request["lines"] :] if not cursor else text.splitlines()), end
+    lines = text.splitlines()
+    return "\n".join(lines if cursor else lines[-request["lines"] :]), end
 
 
 def logs(request: LogsRequest) -> Reading:

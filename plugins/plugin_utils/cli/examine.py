@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ..diagnose import Diagnosis
 
 MAX_LOG_BYTES = 64 << 20
+HOST_LOG_LINES = 5000
 
 
 def _file_text(name: str) -> str:
@@ -40,27 +41,29 @@ def _file_text(name: str) -> str:
 def _host_logs(options: argparse.Namespace) -> dict[str, str]:
     """Fetch a host's logs by title: those of its servers, and that of the release which failed last."""
     flags = dataclasses.replace(Flags.of(options), limit=options.file, hosts=[options.file])
+    variables = {"logs_failed": True, "logs_lines": HOST_LOG_LINES}
     try:
-        told = playbooks.launch(
-            "logs", flags, {"logs_failed": True, "logs_lines": 5000}, subprocess.DEVNULL, False
-        ).outcome
+        told = playbooks.launch("logs", flags, variables, subprocess.DEVNULL, errors=False).outcome
     except BadInput as error:
-        raise BadInput(
-            f"cannot read {options.file}: there is no such file. As for a host of that name: {error}"
-        ) from None
+        raise BadInput(f"cannot read {options.file}: there is no such file. As for a host: {error}") from None
     if told.get("errors") or "document" not in told:
         raise HostError(told.get("errors") or f"error: the logs of {options.file} could not be read.")
     logs: dict[str, str] = {}
     for host, texts in told["document"]["hosts"].items():
+        # A server's title is its model's name, which has no space.
         failed = [title for title in texts if " " in title]
         logs |= {f"{host}, {title}": text for title, text in texts.items() if title not in failed[:-1]}
     return logs
 
 
-def _worded(found: "Diagnosis") -> str:
-    return printable(
-        "\n".join([f"Cause: {found.cause}", *([f"Log: {found.line}"] if found.line else []), f"Fix: {found.advice}"])
-    )
+def _worded(title: str, found: "Diagnosis") -> str:
+    lines = [
+        title and f"{title}:",
+        f"Cause: {found.cause}",
+        found.line and f"Log: {found.line}",
+        f"Fix: {found.advice}",
+    ]
+    return printable("\n".join(filter(None, lines)))
 
 
 def diagnose_log(options: argparse.Namespace) -> int:
@@ -77,9 +80,7 @@ def diagnose_log(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(dataclasses.asdict(next(iter(causes.values())))))
     else:
-        print(
-            "\n\n".join(f"{title}:\n{_worded(found)}" if title else _worded(found) for title, found in causes.items())
-        )
+        print("\n\n".join(_worded(title, found) for title, found in causes.items()))
     return 0
 
 

@@ -74,12 +74,8 @@ def _after_interruption(flags: Flags, hosts: list[str], run_id: str) -> None:
         "`sparkfleet status` shows where each host stands. Giving back the rollout lock.",
         file=sys.stderr,
     )
-    if launch(
-        "unlock",
-        replace(flags, limit=",".join(hosts), tags=None, skip_tags=None),
-        {"unlock_run": run_id},
-        subprocess.DEVNULL,
-    ).status:
+    locked = replace(flags, limit=",".join(hosts), tags=None, skip_tags=None)
+    if launch("unlock", locked, {"unlock_run": run_id}, subprocess.DEVNULL).status:
         print("Not every lock could be given back. `sparkfleet unlock` frees them.", file=sys.stderr)
 
 

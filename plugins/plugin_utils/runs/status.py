@@ -147,11 +147,8 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
         status["release"] = server["release"]["id"]
         status["health"] = server["health"]
         status["is_restarting"] = advice.is_restarting(server)
-        status["changes"] = (
-            [str(each) for each in changes.between(server["release"], wanted)]
-            if wanted and verb == Verb.CHANGED
-            else []
-        )
+        if wanted and verb == Verb.CHANGED:
+            status["changes"] = [str(each) for each in changes.between(server["release"], wanted)]
         status["restarts"] = server["restarts"]
         status["nodes"] = server["release"].get("hosts", [])
     return status

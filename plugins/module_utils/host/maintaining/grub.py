@@ -52,7 +52,7 @@ def _item(line: str, number: int) -> Item:
 
 
 def parse(text: str) -> list[Entry]:
-    """List the entries of a grub.cfg as grub-mkconfig writes it, with each block's braces on their own lines."""
+    """List the entries of a grub.cfg as grub-mkconfig writes it: a block's braces end their lines."""
     entries: list[Entry] = []
     # The open blocks, with None for a function; and how many items each open menu has so far.
     blocks: list[Item | None] = []

@@ -184,25 +184,27 @@ class Switch:
                 self.step(Step.VERIFY, self.new[name])
                 members.await_verdict(self.platform, self.new[name].release, self.say)
 
-    def origins(self) -> tuple[Rollout, dict[str, str]]:
-        """Return the new set's rollout, and each kept release's commit. A stored release keeps the one that it had."""
-        before, rollout, kept = self.state, self.request["rollout"].copy(), kept_releases(self.state)
-        running = dict.fromkeys(
-            before["last_good"].values(), before["rollout"].get("commit", "") if before["rollout"] else ""
-        )
-        commits = running | {
-            release_id: commit for release_id, commit in before["commits"].items() if release_id in kept
-        }
+    def rollout(self) -> Rollout:
+        """Return the new set's rollout. That of a rollback names the commit under which its releases last served."""
+        rollout = self.request["rollout"].copy()
         if self.request.get("hold"):
-            rollout["commit"] = commits.get(self.target[self.changed[0]], "") if self.changed else ""
-        return rollout, commits | {self.target[name]: rollout.get("commit", "") for name in self.changed}
+            returning = [self.target[name] for name in self.changed or self.target]
+            rollout["commit"] = self.state["commits"].get(returning[0], "") if returning else ""
+        return rollout
+
+    def commits(self) -> dict[str, str]:
+        """Return the commit under which each kept release last served, now that the last good set is left."""
+        state, kept = self.state, kept_releases(self.state)
+        earlier = {release_id: commit for release_id, commit in state["commits"].items() if release_id in kept}
+        ending = state["rollout"].get("commit", "") if state["rollout"] else ""
+        return earlier | dict.fromkeys(state["last_good"].values(), ending)
 
     def committed_state(self) -> HostState:
         before, state = self.state, self.state.copy()
         if self.target != before["last_good"]:
             state["previous"] = before["last_good"] or before["previous"]
             state["is_rolled_back"] = bool(self.request.get("hold"))
-            state["rollout"], state["commits"] = self.origins()
+            state["rollout"], state["commits"] = self.rollout(), self.commits()
         # A rollback is a person's choice, which the host does not overrule.
         is_watched = not self.request.get("hold") and events.settings(self.platform)["probation_hours"] > 0
         state["probation"] = probation.entries_after(before, self.target, is_watched)
@@ -236,7 +238,8 @@ class Switch:
         self.note(self.request.get("event", usual), summary(self.target))
 
     def note(self, event: Event, detail: str) -> None:
-        old, new = ({name: each.release for name, each in servers.items()} for servers in (self.old, self.new))
+        old = {name: each.release for name, each in self.old.items()}
+        new = {name: each.release for name, each in self.new.items()}
         with going_on(self.warnings, "the history could not be written"):
             self.records.note(event, self.request["by"], detail, changes.of_sets(old, new))
 
