@@ -1,17 +1,19 @@
 """Real HAProxy with the kit's configuration, in front of scripted engines."""
 
 import http.client
-import io
 import json
+import socket
 import ssl
 import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import openai
 import pytest
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import carrier
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.access import MAX_BODY
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import bodies, carrier
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import proxy
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
 from hypothesis import given
@@ -91,7 +93,7 @@ def test_every_route_passes_its_body_on_unchanged(rig, path):
     assert response.headers["X-Received"] == f"/v1/{path} {zlib.crc32(body)}"
 
 
-@pytest.mark.parametrize("size", [39_000, 40_001, 65_536, 131_072, 8 << 20, carrier.MAX_BODY])
+@pytest.mark.parametrize("size", [39_000, 40_001, 65_536, 131_072, 8 << 20, MAX_BODY])
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_with_the_model_last_is_routed_up_to_the_limit(rig, size, chunked):
     body = json.dumps(ask("org/Big", size - len(json.dumps(ask("org/Big"))))).encode()
@@ -102,7 +104,7 @@ def test_a_body_with_the_model_last_is_routed_up_to_the_limit(rig, size, chunked
 
 
 def test_a_body_over_the_limit_is_refused_before_it_is_read(rig):
-    assert refusal(send(rig, **{"Content-Length": str(carrier.MAX_BODY + 1)})) == 413
+    assert refusal(send(rig, **{"Content-Length": str(MAX_BODY + 1)})) == 413
 
 
 @sizes
@@ -156,18 +158,59 @@ def test_the_model_is_found_wherever_a_json_parser_finds_it(rig, others, place, 
     assert carrier.model_in(text.encode()) == "org/Big"
 
 
-def test_large_bodies_wait_for_room_and_are_refused_if_none_comes(monkeypatch):
-    monkeypatch.setattr(carrier, "QUEUE_SECONDS", 0.05)
-    budget = carrier.Budget(carrier.MAX_BODY + 1)
-    with budget.body(io.BytesIO(b"2\r\n{}\r\n0\r\n\r\n"), None) as body:
-        assert (body, budget.left) == (b"{}", carrier.MAX_BODY - 1)
-        with pytest.raises(carrier.Refusal) as refused, budget.body(io.BytesIO(), carrier.MAX_BODY):
-            pass
-    assert refused.value.reply.startswith(b"HTTP/1.1 503")
-    with pytest.raises(carrier.Refusal) as refused, budget.body(io.BytesIO(b"1000001\r\n"), None):
+def upload(sent, length=None, key=b"ann"):
+    """A body whose client has sent this much, and stays connected."""
+    ours, theirs = socket.socketpair()
+    theirs.sendall(sent)
+    made = bodies.Upload(ours, ours.makefile("rb"), key, length)
+    made.theirs = theirs
+    return made
+
+
+def refused(budget, body):
+    with pytest.raises(bodies.Refusal) as refusal, budget.body(body):
         pass
-    assert refused.value.reply.startswith(b"HTTP/1.1 413")
-    assert budget.left == carrier.MAX_BODY + 1
+    return int(refusal.value.reply.split()[1])
+
+
+def test_a_body_needs_room_for_its_key_and_for_what_has_arrived_and_has_a_deadline(monkeypatch):
+    monkeypatch.setattr(bodies, "QUEUE_SECONDS", 0.05)
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.05)
+    budget = bodies.Budget(total=5, share=MAX_BODY)
+    with budget.body(upload(b"2\r\n{}\r\n0\r\n\r\n")) as body:
+        assert (body, budget.left) == (b"{}", 3)
+        assert refused(budget, upload(b"", MAX_BODY)) == 503
+        assert refused(budget, upload(b"{", MAX_BODY, b"bob")) == 408
+        assert refused(budget, upload(b"[12]", 4, b"bob")) == 503
+    assert refused(budget, upload(b"1000001\r\n")) == 413
+    assert (budget.left, budget.announced.total(), budget.uploads) == (5, 0, [])
+
+
+def test_a_key_that_stalls_its_uploads_shuts_out_no_other(rig):
+    head = b"POST /v1/chat/completions HTTP/1.1\r\nhost: x\r\nauthorization: Bearer key-for-small\r\n"
+    with ExitStack() as stack:
+        for _ in range(200):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", rig.gateway.port)))
+            stalled.sendall(head + b"transfer-encoding: chunked\r\n\r\n11170\r\n" + b" " * 70_000 + b"\r\n")
+        body = json.dumps(ask(padding=8 << 20)).encode()
+        assert [send(rig, each).status for each in (body, iter([body]))] == [200, 200]
+
+
+def test_many_large_bodies_at_once_all_pass(rig):
+    body = json.dumps(ask(padding=8 << 20)).encode()
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(lambda _: send(rig, body).status, range(20))) == {200}
+
+
+@pytest.mark.parametrize(("name", "routed"), [("modèle", "modèle"), ("a\r\nb: c", "?"), ("\ud800", "?"), ("a b", "?")])
+def test_a_large_body_can_name_any_model_and_no_header(name, routed):
+    assert carrier.model_in(json.dumps({"model": name}).encode()) == routed
+
+
+@sizes
+def test_a_compressed_body_is_told_so(rig, padding):
+    response = send(rig, ask(padding=padding), **{"Content-Encoding": "gzip"})
+    assert (response.status, b"is compressed" in response.read()) == (400, True)
 
 
 def test_a_rate_limit_says_when_to_return_and_binds_no_other_key(rig):

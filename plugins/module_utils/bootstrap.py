@@ -1,4 +1,4 @@
-"""The __main__ of sparkfleet-host. For root it unpacks the program under /run, where Python can keep its bytecode.
+"""The __main__ of sparkfleet-host. Once installed, root unpacks it under /run, so that Python keeps its bytecode.
 
 From the zip file, each start would compile all that it imports, which takes longer than most calls.
 """
@@ -38,7 +38,7 @@ def start() -> int:
         program = file.read()
     version = hashlib.sha256(program).hexdigest()
     folder = f"{CODE}/{version[:16]}"
-    if os.geteuid() == 0:
+    if os.geteuid() == 0 and os.path.dirname(sys.argv[0]) == "/usr/local/bin":
         if not os.path.isdir(folder):
             # Another process was first, or /run takes no writes. The zip file then serves, only more slowly.
             with contextlib.suppress(OSError):

@@ -82,6 +82,9 @@ core.register_action("authenticate", {"http-req"}, function(txn)
     return common.refuse(txn, 429, message, {["retry-after"] = {tostring(seconds)}})
   end
   if (tonumber(txn.sf:req_fhdr("content-length")) or 0) > MAX_BODY then return common.refuse(txn, 413, TOO_LARGE) end
+  if not ({[""] = true, identity = true})[(txn.sf:req_fhdr("content-encoding") or ""):lower()] then
+    return common.refuse(txn, 400, "The body is compressed. Send plain JSON, with no Content-Encoding.")
+  end
   txn:set_priv(key)
 end)
 

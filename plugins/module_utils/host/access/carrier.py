@@ -15,69 +15,17 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
-from typing import BinaryIO
 
-from ...contract.access import MAX_BODY
+from .bodies import Budget, Refusal, Upload
 
-BUDGET = 8 * MAX_BODY
-TOO_LARGE = f"The body is larger than the limit of {MAX_BODY >> 20} MiB."
-QUEUE_SECONDS, RETRY_SECONDS, IDLE_SECONDS = 30, 3, 600
+RETRY_SECONDS, IDLE_SECONDS = 3, 600
 # With their pauses, these outlast the time that a gateway takes to drop a failing replica.
 TRIES = 5
 PIECE = 1 << 16
-_ERRORS = {400: "invalid_body", 413: "request_too_large", 503: "unavailable"}
 _parsing = threading.Lock()
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        kind = "server_error" if status >= 500 else "invalid_request_error"
-        body = json.dumps({"error": {"message": message, "type": kind, "param": None, "code": _ERRORS[status]}})
-        head = (
-            f"HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\nconnection: close"
-        )
-        self.reply = f"{head}\r\n\r\n{body}".encode()
-
-
-class Budget:
-    def __init__(self, total: int) -> None:
-        self.left, self.changed = total, threading.Condition()
-
-    def _give(self, amount: int) -> None:
-        with self.changed:
-            self.left += amount
-            self.changed.notify_all()
-
-    @contextmanager
-    def body(self, stream: BinaryIO, length: int | None) -> Iterator[bytes]:
-        """Read a body once there is room for it. One of unknown length counts as the largest until it has arrived."""
-        held = MAX_BODY if length is None else length
-        with self.changed:
-            if not self.changed.wait_for(lambda: self.left >= held, QUEUE_SECONDS):
-                raise Refusal(503, "Too many large requests are under way. Try again.")
-            self.left -= held
-        try:
-            data = _read_chunks(stream) if length is None else stream.read(length)
-            self._give(held - len(data))
-            held = len(data)
-            yield data
-        finally:
-            self._give(held)
-
-
-def _read_chunks(stream: BinaryIO) -> bytes:
-    data = bytearray()
-    while size := int(stream.readline(), 16):
-        if len(data) + size > MAX_BODY:
-            raise Refusal(413, TOO_LARGE)
-        data += stream.read(size)
-        stream.readline()
-    while stream.readline().strip():
-        pass
-    return bytes(data)
-
-
-def model_in(body: bytes) -> str:
+def model_in(body: bytes | bytearray) -> str:
     def named(pairs: list[tuple[str, object]]) -> tuple[tuple[str, object], ...]:
         # Some engines take the last of two, and some ignore letter case.
         return tuple(pair for pair in pairs if pair[0].lower() == "model")
@@ -93,7 +41,7 @@ def model_in(body: bytes) -> str:
         raise Refusal(400, "The body names a model more than once.")
     if not found or found[0][0] != "model" or not isinstance(name := found[0][1], str):
         raise Refusal(400, "The body must name a model.")
-    return name if re.fullmatch(r"[!-~]{1,128}", name) else "?"
+    return name if name.isprintable() and re.fullmatch(r"\S{1,128}", name) else "?"
 
 
 def _await(wanted: socket.socket, watched: selectors.BaseSelector) -> bytes:
@@ -127,7 +75,8 @@ def _begin(stack: ExitStack, router: str, client: socket.socket, budget: Budget)
     start, *headers = iter(lambda: stream.readline().rstrip(b"\r\n"), b"")
     length = next((int(line.split(b":")[1]) for line in headers if line.startswith(b"content-length:")), None)
     framing = (b"content-length:", b"transfer-encoding:", b"connection:", b"expect:")
-    with budget.body(stream, length) as body:
+    key = next((line for line in headers if line.startswith(b"x-sparkfleet-key:")), b"")
+    with budget.body(Upload(client, stream, key, length)) as body:
         ours = f"content-length: {len(body)}\r\nconnection: close\r\nx-sparkfleet-model: {model_in(body)}".encode()
         head = b"\r\n".join([start, *(line for line in headers if not line.startswith(framing)), ours])
         deadline, tries, broken = time.monotonic() + RETRY_SECONDS, 0, 0
@@ -160,7 +109,7 @@ def carry(client: socket.socket, router: str, budget: Budget) -> None:
 
 def main(router: str) -> None:
     """Serve the socket that systemd gives as standard input. End when idle, so that a new version is taken up."""
-    budget, listener = Budget(BUDGET), socket.socket(fileno=0)
+    budget, listener = Budget(), socket.socket(fileno=0)
     listener.settimeout(IDLE_SECONDS)
     while True:
         try:
