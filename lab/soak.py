@@ -119,6 +119,8 @@ def soak(count: int) -> None:
             counted += len(tonight)
             totals.setdefault(kind, Counter()).update(_tally(tonight), nights=1)
             print(f"Night {number}, {kind}: {_describe(_tally(tonight))}.", flush=True)
+            for trouble in {each.trouble for each in tonight} - {""}:
+                print(f"  {trouble[:200]}")
             if number in (5, count // 2, count):
                 for host in lab.hosts:
                     print(f"  {host.name}: {measure(host)}")

@@ -85,6 +85,7 @@ def test_with_a_canary_time_clients_lose_at_most_the_open_streams(lab, good, thr
     # Three clients, and two crashes.
     assert len(lost) <= (6 if turn == "crashes" else 0), lost
     assert other.container()["Id"] == container
+    assert "Lua function" not in canary.sh("journalctl -u sparkfleet-proxy")
 
 
 def test_the_rest_follow_once_the_canarys_time_is_over(lab, good):
