@@ -4,7 +4,7 @@
   ansible.builtin.import_playbook: begin.yml
 
 - name: See what a stop would take from clients
-  hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'operate')[:1] if plan_mode == 'stop' else '!all' }}"
+  hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'operate')[:1] if plan_mode | default('') == 'stop' else '!all' }}"
   gather_facts: false
   become: true
   tasks:

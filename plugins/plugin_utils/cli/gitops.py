@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from ..findings import BadInput
 from ..gitops import places
-from ..runs import outcome
+from ..runs.terms import BY_VARIABLE
 from . import playbooks
 from .record import Argument, Command, Topic
 
@@ -23,7 +23,7 @@ def _launch(playbook: str, folder: Path, inventory: str, /, **options: "Unpack[R
     flags = playbooks.Flags([inventory], [login], limit=options.get("limit"), skip_tags=options.get("skip_tags"))
     variables = {"plan_locked": True} if options.get("plan_locked") else {}
     os.chdir(folder)
-    os.environ[outcome.BY_VARIABLE] = options.get("by", "the controller")
+    os.environ[BY_VARIABLE] = options.get("by", "the controller")
     return playbooks.launch("site" if playbook == "deploy" else playbook, flags, variables, options.get("output"))
 
 

@@ -23,6 +23,7 @@ from .. import kit
 from ..findings import BadInput, Findings
 from ..runs import outcome
 from ..runs.outcome import Outcome
+from ..runs.terms import FLAGS_VARIABLE
 from ..tables import printable
 from . import fleet_folder, inventory
 from .flags import INVENTORY_PLUGINS, Flags
@@ -87,7 +88,7 @@ def _environment(flags: Flags, scratch: str) -> dict[str, str]:
         **os.environ,
         outcome.VARIABLE: str(Path(scratch, "outcome.json")),
         outcome.LOCKED_VARIABLE: str(Path(scratch, "locked")),
-        outcome.FLAGS_VARIABLE: flags.for_advice(),
+        FLAGS_VARIABLE: flags.for_advice(),
     }
     return environment | ({"ANSIBLE_HOST_PATTERN_MISMATCH": "error"} if flags.hosts else {})
 

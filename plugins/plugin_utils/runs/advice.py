@@ -12,8 +12,9 @@ from ...module_utils.contract.services import GITOPS_TIMERS, Verdict
 from ...module_utils.contract.state import Health, Quarantine, ServerSurvey, is_stopped_on_purpose
 from ...module_utils.contract.units import TIME_FORMAT, duration
 from ..planning.plans import HostPlan
-from . import aftercare, outcome
+from . import aftercare
 from .documents import Loss
+from .terms import FLAGS_VARIABLE
 from .trouble import OFF, Trouble
 
 RUNNING, STOPPED = "running", "stopped"
@@ -28,7 +29,7 @@ class Advice(TypedDict):
 
 def command(*words: str) -> str:
     """Write a command of ours, with the flags by which the user's own command found the fleet."""
-    return " ".join(filter(None, [shlex.join(["sparkfleet", *words]), os.environ.get(outcome.FLAGS_VARIABLE)]))
+    return " ".join(filter(None, [shlex.join(["sparkfleet", *words]), os.environ.get(FLAGS_VARIABLE)]))
 
 
 def fault(what: str, *words: str) -> Advice:

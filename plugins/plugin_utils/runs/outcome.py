@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 VARIABLE = "SPARKFLEET_OUTCOME_FILE"
 # Names a folder for a file of each locked host, so that the command can unlock them after an interruption.
 LOCKED_VARIABLE = "SPARKFLEET_LOCKED_FOLDER"
-# The flags by which the command found the fleet, for the commands that a run advises.
-FLAGS_VARIABLE = "SPARKFLEET_FLAGS"
-# Whom the histories are to name, where that is not the user.
-BY_VARIABLE = "SPARKFLEET_BY"
 
 
 class StoredFinding(TypedDict):

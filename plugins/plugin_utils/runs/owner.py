@@ -11,8 +11,8 @@ from pathlib import Path
 from ...module_utils.contract.calls import LeaseRequest
 from ...module_utils.contract.state import Owner
 from ...module_utils.contract.units import boot_id, now
-from . import outcome
 from .documents import Fleet
+from .terms import BY_VARIABLE
 
 
 def _machine() -> str:
@@ -27,7 +27,7 @@ def identify(pid: int) -> Owner:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
-    by = os.environ.get(outcome.BY_VARIABLE) or f"{user}@{socket.gethostname()}"
+    by = os.environ.get(BY_VARIABLE) or f"{user}@{socket.gethostname()}"
     return Owner(run=secrets.token_hex(8), by=by, at=now(), time=time.time(), machine=_machine(), pid=pid)
 
 

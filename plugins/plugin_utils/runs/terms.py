@@ -5,6 +5,12 @@ from collections.abc import Iterable
 from ...module_utils.contract.words import Word
 from ..findings import BadInput, nearest
 
+# The command sets these two in the environment.
+# The flags by which the command found the fleet, for the commands that a run advises.
+FLAGS_VARIABLE = "SPARKFLEET_FLAGS"
+# Whom the histories are to name, where that is not the user.
+BY_VARIABLE = "SPARKFLEET_BY"
+
 
 class Mode(Word):
     """What a run is for: the playbook's `plan_mode`."""
