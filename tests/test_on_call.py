@@ -181,6 +181,10 @@ def test_the_cache_keeps_only_the_pins_that_the_inventory_uses(tmp_path):
     assert supply.pinned(begun(tmp_path, a={"models": {"m": {"recipe": "no-such"}}}), lock)["hashes"]
 
 
+def test_before_a_download_the_cache_also_keeps_the_image_that_is_being_left():
+    assert supply.with_running({"digests": [], "hashes": []}, {"a": host()})["digests"] == [A["image"]["digest"]]
+
+
 def test_a_change_shows_both_values_and_no_secret():
     new = rendered({**QWEN, "args": {"max-model-len": 4096}, "env": {"A": "b"}}, api_key="a-very-secret-key-0123456")
     text = "\n".join(changes.of_sets({"m": rendered(QWEN), "gone": A}, {"m": new}))

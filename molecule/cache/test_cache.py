@@ -71,6 +71,7 @@ def test_a_nightly_moves_only_its_new_layer_and_a_host_added_after_its_deletion_
     assert [host.container()["Id"] for host in lab.hosts[:3]] == running
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("serving")
 def test_a_file_that_has_rotted_in_the_cache_is_replaced(lab, node):
     node.sh(f"cp -p {BLOB} /root/was && echo junk | dd of={BLOB} conv=notrunc && touch -r /root/was {BLOB}")
@@ -95,6 +96,7 @@ def test_a_full_disk_is_refused_with_the_old_release_still_serving(lab, node):
     assert "Paris" in node.answer()
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("serving")
 def test_a_host_that_may_be_off_blocks_nothing_and_catches_up(lab):
     lab.override("lab-04", args={"seed": 1})
@@ -128,6 +130,7 @@ def test_status_names_each_kind_of_drift_and_a_run_repairs_it(lab):
     assert lab.cli("status").count("healthy") == 4
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("serving")
 def test_retiring_stops_a_host_and_removes_its_line(lab):
     assert "Give that job to another host" in lab.cli("retire", "lab-01", ok=False)

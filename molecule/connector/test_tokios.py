@@ -105,6 +105,7 @@ def test_a_connector_that_retries_for_ever_is_running_and_not_verified(lab):
     assert "running, not verified" in lab.site()
 
 
+@pytest.mark.full
 def test_on_a_gateway_it_offers_a_keys_models_and_installs_from_a_file(lab, node):
     node.sh("mkdir -p /usr/local/lib/sparkfleet && echo >> /usr/local/lib/sparkfleet/tokios-connector")
     shutil.copy(PROGRAM, STATE / "tokios connector")
@@ -118,6 +119,7 @@ def test_on_a_gateway_it_offers_a_keys_models_and_installs_from_a_file(lab, node
     assert node.infra.file("/usr/local/lib/sparkfleet/tokios-connector").sha256sum == file_sha256(PROGRAM)
 
 
+@pytest.mark.full
 def test_pairing_says_that_a_person_must_approve_and_happens_once(lab, node):
     node.sh("rm -f /run/approved /var/lib/sparkfleet/pairing.json")
     lab.unset("tunnel")

@@ -111,6 +111,7 @@ def test_a_release_that_cannot_start_is_undone_and_the_cause_is_named(lab, node)
     assert "Paris" in node.answer()
 
 
+@pytest.mark.full
 def test_the_embedding_recipe_answers(lab):
     weights.publish_small(weights.EMBEDDER)
     lab.set(models={"embed": {"recipe": "all-minilm-l6-v2", "image": lab.entry["image"], "env": lab.entry["env"]}})

@@ -242,7 +242,7 @@ def _deployment(
     if scope in work.SERVING:
         outages.warn_of_vanishing_names(plan, facts, findings)
     if scope in (Scope.ALL, Scope.CACHE):
-        run.pinned.put(supply.pinned(run, plan.lock, lockfile.load(plan.folder)))
+        run.pinned.put(supply.with_running(supply.pinned(run, plan.lock, lockfile.load(plan.folder)), facts))
         for name, items in supply.to_fill(plan, facts, found).items():
             run.fills[name] = items
     stale = publishers.outdated(plan, list(facts), run)

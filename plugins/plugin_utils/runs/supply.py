@@ -121,6 +121,12 @@ def pinned(run: Run, *locks: Lock) -> Pinned:
     )
 
 
+def with_running(pins: Pinned, fleet: Mapping[str, Facts]) -> Pinned:
+    """Add the images that hosts run now. Their layers spare most of the next image's download."""
+    running = [server["release"]["image"]["digest"] for facts in fleet.values() for server in facts["servers"].values()]
+    return Pinned(digests=[*pins["digests"], *filter(None, running)], hashes=pins["hashes"])
+
+
 def download_size(own: Work, facts: Facts) -> int:
     """Count the bytes that a host would download, at most: layers that it has from another image count too."""
     images = {each["image"]["digest"]: each["image"]["size"] for each in _releases_for("pull", own)}
