@@ -111,6 +111,7 @@ def test_a_host_that_may_be_off_blocks_nothing_and_catches_up(lab):
     assert "--seed" in lab.hosts[3].container()["Args"]
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("serving")
 def test_status_names_each_kind_of_drift_and_a_run_repairs_it(lab):
     one, two, three, four = lab.hosts

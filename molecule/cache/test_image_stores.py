@@ -65,6 +65,7 @@ def test_two_current_hosts_serve_real_llamacpp_and_the_second_needs_no_registry(
         assert "Paris" in host.answer()
 
 
+@pytest.mark.full
 def test_after_three_releases_prune_leaves_two_images_and_frees_the_disk(lab, node):
     hosts, digests = lab.hosts[1:3], [publish_heavy(number) for number in (1, 2, 3)]
     lab.override(image=f"{REGISTRY}/lab/heavy:1")

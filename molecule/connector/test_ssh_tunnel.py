@@ -58,6 +58,7 @@ def test_the_relays_account_can_do_nothing_but_its_forward(node, wish, refusal):
     assert (text.endswith("status 255"), refusal in text) == (True, True), text
 
 
+@pytest.mark.full
 def test_a_relay_with_another_host_key_is_refused_until_a_run_has_seen_it(lab, node, relay):
     relay.sh("rm /etc/ssh/ssh_host_* && ssh-keygen -A && systemctl restart ssh && pkill -u sparkfleet-relay")
     wait_for("the refusal", lambda: node.succeeds("journalctl -u sparkfleet-connector | grep 'verification failed'"))

@@ -114,6 +114,7 @@ def test_keys_and_routes_change_under_load_and_no_secret_shows(lab, gateway, tmp
     assert [host.exposes(*secrets[:3], *secrets[4:]) for host in lab.named.values()] == [[], [], []]
 
 
+@pytest.mark.full
 def test_a_run_with_a_limit_leaves_the_other_hosts_routes(lab, gateway):
     lab.set("lab-02", models={"smol": lab.entry, "other": {**lab.entry, "port": 8001}})
     lab.site()

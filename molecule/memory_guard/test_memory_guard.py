@@ -46,6 +46,7 @@ def test_it_stops_a_real_server_within_a_second_and_the_next_run_says_why(lab, n
     assert "the memory guard stopped it: 3.9 GiB was available, below the floor of 4.0 GiB" in lab.site()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("step", "context"), [("start", 1024), ("verify", 1280)])
 def test_a_release_that_it_stopped_is_not_repeated(lab, node, step, context):
     lab.override(args={"ctx-size": context})
