@@ -5,6 +5,7 @@ import os
 import re
 
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import lockfile
 
 from lab import engine, engines, fleet, registry, weights
 from lab.common import REGISTRY, file_sha256
@@ -145,8 +146,11 @@ def test_retiring_stops_a_host_and_removes_its_line(lab):
 
 
 @pytest.mark.usefixtures("filled")
-def test_prune_keeps_what_the_lock_pins(lab, node):
+def test_prune_keeps_the_pins_that_the_inventory_uses(lab, node):
+    lab.cli("prune", "--limit", "lab-01")
     node.sh(f"touch /var/lib/sparkfleet/blobs/{'0' * 64}")
     before = set(node.sh("ls /var/lib/sparkfleet/blobs").split())
     lab.cli("prune", "--limit", "lab-01")
     assert before - set(node.sh("ls /var/lib/sparkfleet/blobs").split()) == {"0" * 64}
+    pinned = lockfile.load(lab.lock.parent).images[lab.entry["image"]][ARCHITECTURE].digest
+    assert {pinned.removeprefix("sha256:"), os.path.basename(BLOB)} <= before
