@@ -50,7 +50,9 @@ def test_a_run_stays_on_its_pin_and_a_bad_upgrade_is_not_kept(lab):
 
 def events(lab):
     lines = lab.cli("history", "-l", "lab-01").splitlines()
-    return [line.split("UTC")[1].split("  ")[1] for line in lines if "UTC" in line]
+    found = [line.split("UTC")[1].split("  ")[1] for line in lines if "UTC" in line]
+    # A host prunes by itself before a download.
+    return [each for each in found if each != "pruned"]
 
 
 def test_a_good_upgrade_is_kept_and_its_rollback_holds_until_it_is_lifted(lab, node, first_night):
@@ -98,7 +100,8 @@ def test_prune_keeps_the_current_release_the_one_before_and_the_users_own(lab, n
         lab.cli("upgrade", "-l", "lab-01")
     kept.append(pull_as_the_user(node))
     node.sh("cd /var/lib/sparkfleet/weights && mkdir mine 0123456789abcdef")
-    assert all(digest in images(node) for digest in gone)
+    # The failed one went before the last download.
+    assert [digest in images(node) for digest in gone] == [True, False]
     lab.cli("prune")
     assert not any(digest in images(node) for digest in gone)
     assert all(digest in images(node) for digest in kept)
