@@ -27,7 +27,9 @@ KEY = ENGINE_KEY
 
 
 @contextmanager
-def _server(port: int, *argv: object, **env: str) -> Iterator[None]:
+def _server(port: int, *argv: object, **env: str) -> Iterator[int]:
+    """Run a server, and give its process id."""
+
     def listens() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -40,7 +42,7 @@ def _server(port: int, *argv: object, **env: str) -> Iterator[None]:
     ) as process:
         try:
             wait_for(str(argv[0]), listens, 180)
-            yield
+            yield process.pid
         finally:
             process.kill()
 
@@ -57,7 +59,8 @@ def _fleet(token_ms: int) -> Iterator[tuple[int, Rig]]:
 
 
 @contextmanager
-def _litellm(engine_port: int) -> Iterator[int]:
+def _litellm(engine_port: int) -> Iterator[tuple[int, int]]:
+    """Run LiteLLM's proxy, and give its port and its process id."""
     folder, port = CACHE / f"litellm-{LITELLM}", free_port()
     if not (folder / "bin/litellm").exists():
         say("installing LiteLLM (once)")
@@ -76,14 +79,18 @@ def _litellm(engine_port: int) -> Iterator[int]:
     }
     with tempfile.TemporaryDirectory() as scratch:
         (path := Path(scratch, "config.yaml")).write_text(json.dumps(config))
-        with _server(port, folder / "bin/litellm", "--config", path, "--telemetry", "False", **offline):
-            yield port
+        with _server(port, folder / "bin/litellm", "--config", path, "--telemetry", "False", **offline) as pid:
+            yield port, pid
 
 
-def _send(connection: http.client.HTTPConnection, size: int, question: str, **more: object) -> http.client.HTTPResponse:
-    body = {"messages": [{"role": "user", "content": question.ljust(size, ".")}], **more, "model": "smol"}
+def _body(size: int, question: str, **more: object) -> bytes:
+    message = {"role": "user", "content": question.ljust(size, ".")}
+    return json.dumps({"messages": [message], **more, "model": "smol"}).encode()
+
+
+def _send(connection: http.client.HTTPConnection, body: bytes) -> http.client.HTTPResponse:
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
-    connection.request("POST", "/v1/chat/completions", json.dumps(body).encode(), headers)
+    connection.request("POST", "/v1/chat/completions", body, headers)
     if (response := connection.getresponse()).status != 200:
         raise LabError(f"port {connection.port} answered {response.status}: {response.read(300)!r}")
     return response
@@ -93,18 +100,19 @@ def _connect(port: int) -> http.client.HTTPConnection:
     return http.client.HTTPConnection("127.0.0.1", port, timeout=120)
 
 
-def _milliseconds(connection: http.client.HTTPConnection, size: int) -> float:
+def _milliseconds(connection: http.client.HTTPConnection, body: bytes) -> float:
     began = time.perf_counter()
-    if b"Paris" not in _send(connection, size, "France").read():
+    if b"Paris" not in _send(connection, body).read():
         raise LabError(f"port {connection.port} gave a wrong answer")
     return (time.perf_counter() - began) * 1000
 
 
 def latency() -> None:
-    with _fleet(0) as (port, rig), _litellm(port) as litellm_port:
+    with _fleet(0) as (port, rig), _litellm(port) as (litellm_port, _):
         ways = [_connect(each) for each in (port, rig.gateway.port, litellm_port)]
-        for size in (4_000, 200_000):
-            rounds = [[_milliseconds(way, size) for way in ways] for _ in range(WARM_UP + REQUESTS)][WARM_UP:]
+        for size, count in ((4_000, REQUESTS), (200_000, REQUESTS), (2_000_000, REQUESTS // 5)):
+            body = _body(size, "France")
+            rounds = [[_milliseconds(way, body) for way in ways] for _ in range(WARM_UP + count)][WARM_UP:]
             direct, ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             print(
                 f"A {size // 1000} KB request takes {direct:.2f} ms. Gateway and door add {ours - direct:.2f} ms, "
@@ -112,21 +120,58 @@ def latency() -> None:
             )
 
 
+def _stream(port: int, size: int, number: int, **more: object) -> http.client.HTTPResponse:
+    return _send(_connect(port), _body(size, f"{number}: for ever", stream=True, **more))
+
+
+def _cpu_seconds(process_ids: list[int]) -> float:
+    """Add up the time that these processes have had, with that of their threads which have ended."""
+    fields = [Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split() for each in process_ids]
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def _microseconds_a_token(port: int, process_ids: list[int], streams: int, tokens: int) -> float:
+    def read(number: int) -> None:
+        if _stream(port, 4_000, number, max_tokens=tokens).read().count(b"data: ") < tokens:
+            raise LabError(f"port {port} cut a stream")
+
+    before = _cpu_seconds(process_ids)
+    with ThreadPoolExecutor(streams) as pool:
+        list(pool.map(read, range(streams)))
+    return (_cpu_seconds(process_ids) - before) / streams / tokens * 1e6
+
+
+def cpu() -> None:
+    """Measure streams of 50 tokens a second, which LiteLLM can still follow on one core."""
+    with _fleet(20) as (port, rig), _litellm(port) as (litellm_port, litellm):
+        _microseconds_a_token(litellm_port, [litellm], 2, 10)
+        for streams in (4, 32):
+            door_before = _cpu_seconds(rig.doors["one"].process_ids)
+            ours = _microseconds_a_token(rig.gateway.port, rig.gateway.process_ids, streams, 1000)
+            door = (_cpu_seconds(rig.doors["one"].process_ids) - door_before) / streams * 1000
+            theirs = _microseconds_a_token(litellm_port, [litellm], streams, 1000)
+            print(
+                f"A token in one of {streams} streams costs the gateway {ours:.0f} µs of CPU, and LiteLLM "
+                f"{theirs:.0f} µs: {ours / theirs:.3f} x. The door takes {door:.0f} µs on its own host."
+            )
+
+
 def memory() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 32768), most))
     with _fleet(500) as (_, rig):
-        streams = [_send(_connect(rig.gateway.port), 4_000, f"{n}: for ever", stream=True) for n in range(STREAMS)]
+        with ThreadPoolExecutor(50) as pool:
+            streams = list(pool.map(lambda number: _stream(rig.gateway.port, 200_000, number), range(STREAMS)))
         for _ in range(20):
             if not all(each.readline() for each in streams):
                 raise LabError("a stream ended")
         gateway, door = (each.memory() / 1e6 for each in (rig.gateway, rig.doors["one"]))
-        print(f"{STREAMS} open streams: {gateway:.0f} MB on the gateway (under 300 MB), {door:.0f} MB on the door.")
+        print(f"{STREAMS} streams of 200 KB: {gateway:.0f} MB on the gateway (under 300), {door:.0f} on the door.")
     with _fleet(0) as (_, rig), ThreadPoolExecutor(64) as pool:
 
         def send_large(_: int) -> None:
             with closing(_connect(rig.gateway.port)) as connection:
-                _milliseconds(connection, 8 << 20)
+                _milliseconds(connection, _body(8 << 20, "France"))
 
         list(pool.map(send_large, range(64)))
         print(f"64 requests of 8 MiB at once: {rig.gateway.memory() / 1e6:.0f} MB on the gateway.")
@@ -134,4 +179,5 @@ def memory() -> None:
 
 def main() -> None:
     latency()
+    cpu()
     memory()

@@ -1,4 +1,6 @@
 ---
 - name: Start and verify stopped servers
   ansible.builtin.import_playbook: parts/operate.yml
-  vars: {plan_mode: start}
+  vars:
+    plan_mode: start
+    plan_options: {model: "{{ start_model | default('') }}"}

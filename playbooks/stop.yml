@@ -3,4 +3,4 @@
   ansible.builtin.import_playbook: parts/operate.yml
   vars:
     plan_mode: stop
-    plan_options: {reason: "{{ stop_reason | default('') }}"}
+    plan_options: {reason: "{{ stop_reason | default('') }}", model: "{{ stop_model | default('') }}"}

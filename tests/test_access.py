@@ -183,7 +183,7 @@ def test_the_tokios_configuration_is_in_the_vendors_schema_and_the_guides_exampl
     document["Connector"]["Upstreams"]["m"]["ApiKey"] = "which the host fills in"
     assert {"/chat/completions", "/responses", "/messages"} < set(vendor.routes(document)["m"]["AllowedPaths"])
     assert document["Connector"]["ConcurrencyCap"] == 32
-    assert "the deployment m, for the upstream model m" in clients.text(plan, ["a"])
+    assert "the deployment m, for the upstream model m" in clients.overview(plan, ["a"])
     with pytest.raises(ValueError, match="upstream is not a setting"):
         vendor.routes({"upstream": "http://127.0.0.1:8000/v1"})
 

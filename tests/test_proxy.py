@@ -13,8 +13,8 @@ from contextlib import ExitStack
 import openai
 import pytest
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.access import MAX_BODY
-from ansible_collections.sparkfleet.kit.plugins.module_utils.host.access import bodies, carrier
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.access import proxy
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.dispatch import MODEL_ROUTES
+from ansible_collections.sparkfleet.kit.plugins.module_utils.host.dispatching import bodies, wire
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +30,7 @@ KEYS = {
 }
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 ENDLESS = [{"role": "user", "content": "Count for ever."}]
-# Bodies up to 40,000 bytes take one way through the gateway, and larger ones another.
+# A large body does not fit HAProxy's buffer, so a refusal can come while it is still being sent.
 sizes = pytest.mark.parametrize("padding", [0, 100_000], ids=["small", "large"])
 
 
@@ -41,7 +41,7 @@ def rig():
     for server in servers:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     one, two, big = (server.server_port for server in servers)
-    running = rigging.Rig({"one": {"smol": one, "org/Big": big}, "two": {"smol": two}}, KEYS)
+    running = rigging.Rig({"one": {"smol": one, "org/Big": big}, "two": {"smol": two, "modèle": two}}, KEYS)
     running.servers = servers
     yield running
     running.stop()
@@ -86,7 +86,7 @@ def test_the_official_client_lists_only_the_keys_models_and_gets_its_errors(rig)
     assert client.with_options(api_key="key-for-all").models.retrieve("org/Big").id == "org/Big"
 
 
-@pytest.mark.parametrize("path", proxy.PATHS)
+@pytest.mark.parametrize("path", MODEL_ROUTES)
 def test_every_route_passes_its_body_on_unchanged(rig, path):
     body = json.dumps(ask("org/Big", input=["Zürich"]), ensure_ascii=False, indent=3).encode()
     response = send(rig, body, key="", path=f"/v1/{path}?beta=true", **{"x-api-key": "key-for-all"})
@@ -155,34 +155,34 @@ def test_the_model_is_found_wherever_a_json_parser_finds_it(rig, others, place, 
     pairs.insert(place, ("model", "org/Big"))
     text = json.dumps(dict(pairs), ensure_ascii=escaped, indent=indent)
     assert refusal(send(rig, (text.replace("/", r"\/") if escaped else text).encode(), key="key-for-small")) == 403
-    assert carrier.model_in(text.encode()) == "org/Big"
 
 
-def upload(sent, length=None, key=b"ann"):
+def upload(sent, length=None, key="ann"):
     """A body whose client has sent this much, and stays connected."""
     ours, theirs = socket.socketpair()
     theirs.sendall(sent)
-    made = bodies.Upload(ours, ours.makefile("rb"), key, length)
+    made = bodies.Upload(wire.Connection(ours), key, length)
     made.theirs = theirs
     return made
 
 
 def refused(budget, body):
-    with pytest.raises(bodies.Refusal) as refusal, budget.body(body):
+    with pytest.raises(wire.Refusal) as refusal, budget.body(body):
         pass
-    return int(refusal.value.reply.split()[1])
+    return refusal.value.status
 
 
 def test_a_body_needs_room_for_its_key_and_for_what_has_arrived_and_has_a_deadline(monkeypatch):
     monkeypatch.setattr(bodies, "QUEUE_SECONDS", 0.05)
     monkeypatch.setattr(bodies, "BODY_SECONDS", 0.05)
-    budget = bodies.Budget(total=5, share=MAX_BODY)
+    budget = bodies.Budget(total=5, share=MAX_BODY, free=0)
     with budget.body(upload(b"2\r\n{}\r\n0\r\n\r\n")) as body:
         assert (body, budget.left) == (b"{}", 3)
         assert refused(budget, upload(b"", MAX_BODY)) == 503
-        assert refused(budget, upload(b"{", MAX_BODY, b"bob")) == 408
-        assert refused(budget, upload(b"[12]", 4, b"bob")) == 503
-    assert refused(budget, upload(b"1000001\r\n")) == 413
+        assert refused(budget, upload(b"{", MAX_BODY, "bob")) == 408
+        assert refused(budget, upload(b"[12]", 4, "bob")) == 503
+    monkeypatch.setattr(bodies, "MAX_BODY", 3)
+    assert refused(budget, upload(b"1000001\r\n1234")) == 413
     assert (budget.left, budget.announced.total(), budget.uploads) == (5, 0, [])
 
 
@@ -202,9 +202,10 @@ def test_many_large_bodies_at_once_all_pass(rig):
         assert set(pool.map(lambda _: send(rig, body).status, range(20))) == {200}
 
 
-@pytest.mark.parametrize(("name", "routed"), [("modèle", "modèle"), ("a\r\nb: c", "?"), ("\ud800", "?"), ("a b", "?")])
-def test_a_large_body_can_name_any_model_and_no_header(name, routed):
-    assert carrier.model_in(json.dumps({"model": name}).encode()) == routed
+@sizes
+def test_a_body_can_name_any_model_and_no_header(rig, padding):
+    assert send(rig, ask("modèle", padding)).status == 200
+    assert [refusal(send(rig, ask(name, padding))) for name in ("smol\r\nb: c", "\ud800", "a b")] == [404] * 3
 
 
 @sizes

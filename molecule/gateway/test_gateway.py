@@ -62,11 +62,11 @@ def test_the_other_routes_reach_real_llamacpp(gateway):
 
 
 @pytest.mark.usefixtures("converged")
-def test_a_gateway_gets_no_docker_and_a_run_with_no_change_prints_the_settings(lab, gateway):
+def test_a_gateway_gets_no_docker_and_a_run_with_no_change_prints_its_url(lab, gateway):
     text = lab.site()
     assert text.count("changed=0") == 3
     assert "Lock the first host" not in text
-    assert f"OPENAI_BASE_URL=http://{gateway.address}:4000/v1" in text
+    assert f"offers smol at http://{gateway.address}:4000/v1" in text
     assert "plain HTTP on all its addresses" in text
     assert not gateway.succeeds("command -v dockerd || systemctl is-active haproxy")
 

@@ -9,4 +9,4 @@
 
 - name: Remove records and the key
   ansible.builtin.file: {path: "{{ item }}", state: absent}
-  loop: [/var/lib/sparkfleet, /etc/sparkfleet, /run/sparkfleet, /run/sparkfleet-code]
+  loop: [/var/lib/sparkfleet, /var/lib/sparkfleet-usage, /etc/sparkfleet, /run/sparkfleet, /run/sparkfleet-code]

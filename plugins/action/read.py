@@ -1,4 +1,4 @@
-"""Reads each host's history, logs or answers, and then shows them together."""
+"""Reads each host's history, logs, usage or answers, and then shows them together."""
 
 import os
 import time
@@ -9,12 +9,15 @@ from ..module_utils.contract.reading import LogsRequest, Reading
 from ..module_utils.contract.words import FreeForm
 from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.findings import BadInput
-from ..plugin_utils.runs import outcome, readings
+from ..plugin_utils.runs import outcome, readings, usage
 from ..plugin_utils.runs.outcome import Outcome
 from ..plugin_utils.runs.terms import known
 from ..plugin_utils.runs.trouble import CallFailed
 
-READINGS = {each.name: each for each in (operations.HISTORY, operations.LOGS, operations.ASK)}
+READINGS = {
+    each.name: each
+    for each in (operations.HISTORY, operations.LOGS, operations.ASK, operations.SUMMARY, operations.USAGE)
+}
 FOLLOW_SECONDS = 1
 
 
@@ -45,6 +48,11 @@ class ActionModule(KitAction):
             entries = readings.in_time_order(found)
             document: FreeForm = {"entries": entries}
             self.say(readings.history_text(entries))
+        elif name == operations.USAGE.name:
+            document = usage.document(found)
+            self.say(usage.text(found, by_day=bool(request["days"])))
+        elif name == operations.SUMMARY.name:
+            document = {"hosts": {host: reading["summary"] for host, reading in found.items()}}
         else:
             document = {"hosts": {host: reading["texts"] for host, reading in found.items()}}
             self.say("\n".join(readings.titled(host, reading) for host, reading in found.items()))

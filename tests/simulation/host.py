@@ -186,6 +186,9 @@ class Process:
         self.host.failed_ports.discard(port)
         return has_failed
 
+    def door_note(self, kind, port):
+        return self.host.door_notes.get((kind, port), -1e9)
+
     def ask(self, address):
         other = self.host.fleet.at(address)
         return members.own_state(other.observer) if other.is_on and other.is_linked and self.host.is_linked else None
@@ -276,6 +279,7 @@ class Host:
         self.is_full, self.docker_has_own_disk, self.docker_restarts = False, False, 0
         # Where the front door has seen a client's request fail.
         self.failed_ports = set()
+        self.door_notes = {}
         # A test may do something to each new engine.
         self.on_launch = None
         # For tests to look at.

@@ -39,10 +39,12 @@ HAPROXY = "/usr/sbin/haproxy"
 PROXY_RUN = Path("/run/sparkfleet-proxy")
 # With an engine's port, the file there by which the door tells that the engine has answered 500.
 FAILURE_NOTE = "failed-"
-CARRIER_SOCKET = "/run/sparkfleet-carrier.sock"
+DISPATCHER_UNITS = ("sparkfleet-dispatcher.socket", "sparkfleet-dispatcher.service")
+# An earlier sparkfleet's, which serve until its configuration is replaced.
+CARRIER_UNITS = ("sparkfleet-carrier.socket", "sparkfleet-carrier.service")
 # The servers to which the front door passes requests.
 ADMITTED = Path("/run/sparkfleet-door/admitted")
-# The proxy reads this file of its publication at each request, so that a change of keys needs no reload.
+# The dispatcher looks at this file of the proxy's publication at each request: keys change with no reload.
 ACCESS_LIST = "access"
 MAX_BODY = 16 << 20
 

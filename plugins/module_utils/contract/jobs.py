@@ -10,7 +10,7 @@ from .state import Event, Rollout
 
 
 class JobRequest(TypedDict):
-    """What every job is told. It is all that stop, start, verify, unhold and clear need."""
+    """What every job is told. It is all that verify, unhold and clear need."""
 
     by: str
     rollout: Rollout
@@ -66,12 +66,21 @@ class SwitchRequest(_EverySwitch, total=False):
     # Models to verify although they keep running; or, with `verify`, all of them.
     recheck: list[str]
     verify: bool
+    # A model on demand that is to run afterwards.
+    awake: str
     # Whether the host is to stay at this set until someone lifts the hold.
     hold: bool
     # What the history is to call it.
     event: Event
 
 
+class StartRequest(JobRequest, total=False):
+    # A model on demand, to load now.
+    model: str
+
+
 class StopRequest(JobRequest, total=False):
+    # A model on demand, to stop alone and only until its next request.
+    model: str
     # The user's own words, for whoever finds the host stopped.
     reason: str

@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from .caretaking import CaretakerRequest
     from .facts import Facts, InspectionRequest
     from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
-    from .jobs import JobRequest, JobResult, StopRequest, SwitchRequest
+    from .jobs import JobRequest, JobResult, StartRequest, StopRequest, SwitchRequest
     from .link import LinkProofRequest
     from .maintenance import BootResult, MaintenanceRequest, UpdatesResult
     from .measuring import BenchRequest, BenchResult, SelftestResult
-    from .reading import AskRequest, HistoryRequest, LogsRequest, Reading
+    from .reading import AskRequest, HistoryRequest, LogsRequest, Reading, UsageRequest
     from .state import Survey
     from .tuning import TuningRequest, TuningResult
 
@@ -68,6 +68,8 @@ SURVEY: Call[Nothing, Survey] = Call("survey", "calls.survey", changes=False)
 HISTORY: Call[HistoryRequest, Reading] = Call("history", "reading.history", changes=False)
 LOGS: Call[LogsRequest, Reading] = Call("logs", "reading.logs", changes=False)
 ASK: Call[AskRequest, Reading] = Call("ask", "reading.ask", changes=False, seconds=3600)
+SUMMARY: Call[Nothing, Reading] = Call("summary", "reading.summary", changes=False)
+USAGE: Call[UsageRequest, Reading] = Call("usage", "reading.usage", changes=False)
 LOCK: Call[LockRequest, LockReply] = Call("lock", "calls.lock", changes=True)
 RENEW: Call[LeaseRequest, RenewReply] = Call("renew", "calls.renew", changes=True)
 UNLOCK: Call[UnlockRequest, Changed] = Call("unlock", "calls.unlock", changes=True)
@@ -89,7 +91,7 @@ PROVE_LINK: Job[LinkProofRequest, JobResult] = Job("prove_link", "serving.link.p
 PAIR: Job[PairRequest, JobResult] = Job("pair", "access.connector.pair", changes=True)
 SWITCH: Job[SwitchRequest, JobResult] = Job("switch", "serving.transaction.switch", changes=True, surveys=True)
 STOP: Job[StopRequest, JobResult] = Job("stop", "serving.upkeep.stop", changes=True, surveys=True)
-START: Job[JobRequest, JobResult] = Job("start", "serving.upkeep.start", changes=True, surveys=True)
+START: Job[StartRequest, JobResult] = Job("start", "serving.upkeep.start", changes=True, surveys=True)
 VERIFY: Job[JobRequest, JobResult] = Job("verify", "serving.upkeep.verify", changes=False, surveys=True)
 UNHOLD: Job[JobRequest, JobResult] = Job("unhold", "serving.upkeep.unhold", changes=True, surveys=True)
 PRUNE: Job[PruneRequest, JobResult] = Job("prune", "serving.pruning.prune", changes=True, stages=True)

@@ -1,14 +1,20 @@
-"""Requests and replies of the calls that read something for the user: history, logs and a model's answer."""
+"""Requests and replies of the calls that read something for the user: history, logs, usage and a model's answer."""
 
 from __future__ import annotations
 
 from typing import TypedDict
 
+from .dispatch import HostSummary, UsageRow
 from .state import HistoryEntry
 
 
 class HistoryRequest(TypedDict):
     lines: int
+
+
+class UsageRequest(TypedDict):
+    # How many days, with today; 0 for all.
+    days: int
 
 
 class AskRequest(TypedDict):
@@ -41,4 +47,7 @@ class Reading(_EveryReading, total=False):
     # The models that the request could have named.
     models: list[str]
     entries: list[HistoryEntry]
+    summary: HostSummary
+    # None on a host to which no client can connect.
+    usage: list[UsageRow] | None
     cursors: dict[str, str]

@@ -86,12 +86,27 @@ class WatchdogSettings(TypedDict):
     restarts: int
 
 
-class Policy(TypedDict):
-    """How a server is judged. It can change without a restart."""
+class OnDemand(TypedDict):
+    """How a model that is started by a request shares its host."""
 
+    # After so long with no request it is stopped. With 0, only to make room.
+    idle_seconds: float
+    # For each card that it uses: its share of what the models that are always on leave there.
+    room: dict[str, float]
+    # The most such models that may run at once, or 0.
+    limit: int
+
+
+class _EveryPolicy(TypedDict):
     checks: dict[str, CheckSettings]
     timeouts: Timeouts
     watchdog: WatchdogSettings
+
+
+class Policy(_EveryPolicy, total=False):
+    """How a server is judged. It can change without a restart."""
+
+    on_demand: OnDemand
 
 
 class _EveryRelease(TypedDict):
@@ -140,6 +155,10 @@ class Release(_EveryRelease, total=False):
 
 def is_external(release: Release) -> bool:
     return not release["argv"]
+
+
+def is_on_demand(release: Release) -> bool:
+    return "on_demand" in release["policy"]
 
 
 def all_weights(release: Release) -> list[Weights]:

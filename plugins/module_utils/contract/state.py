@@ -25,6 +25,13 @@ class Health(Word):
     STARTING = "starting"
     UNRESPONSIVE = "unresponsive"
     DOWN = "down"
+    # Only for a model on demand: it is stopped until a request comes, or is being started for one.
+    ASLEEP = "asleep"
+    LOADING = "loading"
+
+
+# A server in one of these answers its clients, if not at once.
+WELL = (Health.HEALTHY, Health.ASLEEP, Health.LOADING)
 
 
 class Verdict(Word):
@@ -91,6 +98,8 @@ class Verified(TypedDict, total=False):
     # The best rate of this release, where it has been verified more than once. The next release is held to that.
     best_tok_s: float
     kv_gib: float | None
+    # The longest context in tokens, or 0 if the engine does not say.
+    context: int
     driver: str
 
 
@@ -229,6 +238,9 @@ class Ledger(TypedDict):
     # After a spent budget: when the host tries again (0 for never), and how often it has.
     retry_at: float
     retries: int
+    # How long its last start took, and when one last failed. Either is 0 if there was none.
+    start_seconds: float
+    failed_at: float
     # By release id, for the latest few.
     service: dict[str, Service]
 
@@ -294,6 +306,7 @@ class ServerSurvey(TypedDict):
     failures: int
     # When the host tries again after a spent budget, or 0.
     retry_at: float
+    start_seconds: float
 
 
 class Survey(TypedDict):

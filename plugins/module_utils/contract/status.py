@@ -36,6 +36,7 @@ class ServerStatus(TypedDict, total=False):
     since: float
     launched: bool
     ending: Ending
+    ready_at: float
     # While it serves: the time up to which the ledger has counted its service.
     counted_until: float
     # What it depends on never came.

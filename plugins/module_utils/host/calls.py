@@ -90,6 +90,8 @@ def await_servers(_: Nothing) -> Nothing:
     if state["stopped"]:
         return {}
     for each in server.last_good(LOCAL, state).values():
+        if each.is_on_demand:
+            continue
         if not system.is_active(each.unit):
             each.start()
         each.await_ready(lambda _: None, patient=True)

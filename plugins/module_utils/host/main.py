@@ -21,11 +21,11 @@ from .handlers import load
 
 # The commands that take no argument, with their handlers and help.
 _PLAIN_COMMANDS = {
-    "door": ("serving.linux.build_door", "list the admitted servers for the proxy"),
+    "door": ("serving.summary.build_door", "list the admitted servers for the proxy"),
     "recover": ("serving.upkeep.recover", "close an interrupted switch"),
     "drain": ("serving.upkeep.drain", "let open requests end before Docker or the host stops"),
     "undrain": ("serving.upkeep.undrain", "take requests again"),
-    "care": ("serving.caretaker.main", "look after the host between runs"),
+    "care": ("serving.caretaker.serve", "look after the host between runs"),
     "cache": ("fetching.cache.serve", "serve images and weights to the fleet"),
     "link": ("serving.link.serve", "set up the link, and tell this host's state over it"),
     "metrics": ("measuring.metrics.serve", "answer Prometheus"),
@@ -72,8 +72,8 @@ def _dispatch(options: argparse.Namespace, version: str) -> int:
         _answer_call(options.name)
     elif options.command == "guard":
         load("serving.guard.main")(options.floor_mib << 20)
-    elif options.command == "carry":
-        load("access.carrier.main")(options.router)
+    elif options.command in ("dispatch", "carry"):
+        load("dispatching.service.main")(options.pools, options.folder, options.usage)
     elif options.command == "key":
         _print_key(options.model)
     else:
@@ -88,7 +88,11 @@ def main(version: str) -> int:
     commands.add_parser("key", help="print a model's API key").add_argument("model")
     commands.add_parser("serve", help="supervise one server (for its unit)").add_argument("slug")
     commands.add_parser("guard", help="watch memory (for its unit)").add_argument("floor_mib", type=int)
-    commands.add_parser("carry", help="pass large requests on (for its unit)").add_argument("router")
+    # An earlier sparkfleet's unit calls it `carry`, with one argument, and can write only to /tmp.
+    dispatch = commands.add_parser("dispatch", aliases=["carry"], help="pass clients' requests on (for its unit)")
+    dispatch.add_argument("pools")
+    dispatch.add_argument("folder", nargs="?", default="/etc/sparkfleet/proxy")
+    dispatch.add_argument("usage", nargs="?", default="/tmp")
     for name, (_, purpose) in _PLAIN_COMMANDS.items():
         commands.add_parser(name, help=f"{purpose} (for its unit)")
     job = commands.add_parser("job", help="run a job that the controller has sent")

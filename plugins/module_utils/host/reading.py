@@ -1,12 +1,17 @@
-"""Reads a host's history and logs, and asks its models. It changes nothing."""
+"""Reads a host's history, logs and usage, and asks its models. It changes nothing."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..contract import access
 from ..contract.errors import HostError
-from ..contract.reading import AskRequest, HistoryRequest, LogsRequest, Reading
+from ..contract.reading import AskRequest, HistoryRequest, LogsRequest, Reading, UsageRequest
 from .base import system
 from .base.records import Records
+
+if TYPE_CHECKING:
+    from ..contract.calls import Nothing
 
 _CURSOR = "-- cursor: "
 
@@ -35,6 +40,34 @@ def _journal(unit: str, request: LogsRequest, cursor: str) -> tuple[str, str]:
     return "\n".join(lines if cursor else lines[-request["lines"] :]), end
 
 
+def _has_entrance() -> bool:
+    return (access.PROXY.folder / access.ACCESS_LIST).exists()
+
+
+def _service_units(has_servers: bool) -> dict[str, str]:
+    """Name the units of the host's gateway and connector, by title. A mere front door logs no requests."""
+    units = {"connector": access.CONNECTOR.unit}
+    if _has_entrance():
+        units = {"proxy": access.PROXY.unit, "dispatcher": access.DISPATCHER_UNITS[1], **units}
+    elif not has_servers:
+        units["proxy"] = access.PROXY.unit
+    states = system.unit_states(list(units.values()))
+    return {title: unit for title, unit in units.items() if states[unit]["exists"]}
+
+
+def summary(_: Nothing) -> Reading:
+    from .serving.summary import Summariser
+
+    return {"texts": {}, "summary": Summariser().summary()}
+
+
+def usage(request: UsageRequest) -> Reading:
+    from .dispatching import usage as counted
+
+    rows = counted.stored(counted.day(request["days"] - 1) if request["days"] else "")
+    return {"texts": {}, "usage": rows if rows or _has_entrance() else None}
+
+
 def logs(request: LogsRequest) -> Reading:
     """Return the servers' journals, and the kept logs of failed releases: if asked for, or if no other serves."""
     from .serving import server
@@ -47,10 +80,9 @@ def logs(request: LogsRequest) -> Reading:
         if request["model"] in ("", name):
             text, cursors[name] = _journal(each.unit, request, cursors.get(name, ""))
             texts[name] = each.without_secrets(text)
-    if not (servers or request["model"]):
-        for name in (access.Service.PROXY, access.Service.CONNECTOR):
-            if system.unit_states([unit := access.home(name).unit])[unit]["exists"]:
-                texts[name], cursors[name] = _journal(unit, request, cursors.get(name, ""))
+    if not request["model"]:
+        for title, unit in _service_units(has_servers=bool(servers)).items():
+            texts[title], cursors[title] = _journal(unit, request, cursors.get(title, ""))
     for release_id, entry in state["quarantine"].items():
         name = entry["model"]
         if request["model"] in ("", name) and (request["failed"] or name not in servers) and "cursors" not in request:
@@ -70,7 +102,9 @@ def ask(request: AskRequest) -> Reading:
     chats = {name: each for name, each in server.last_good(LOCAL).items() if each.release["task"] == "chat"}
     answers = {}
     for name, each in chats.items():
-        if request["model"] in ("", name) and not each.is_worker:
+        if request["model"] in ("", name) and each.is_on_demand and not each.is_awake():
+            answers[name] = f"(It is asleep. `sparkfleet start --model {name}` loads it.)"
+        elif request["model"] in ("", name) and not each.is_worker:
             session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), name, "chat")
             try:
                 checks.listed(session, {})

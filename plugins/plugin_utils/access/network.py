@@ -7,8 +7,8 @@ from typing import cast
 
 from ...module_utils.contract.access import AccessFacts, ConnectorPeers, Peers, ProxyPeers, RelayPeers, Service
 from ...module_utils.contract.facts import Facts
-from ...module_utils.contract.release import is_worker
-from ...module_utils.contract.state import Health, ServerSurvey
+from ...module_utils.contract.release import is_on_demand, is_worker
+from ...module_utils.contract.state import WELL, ServerSurvey
 from .. import kit
 from ..planning import access_rules, nodes
 from ..planning.description import HostDescription
@@ -34,6 +34,7 @@ def _description(host: HostPlan) -> HostDescription:
     models = host.offered.values()
     return HostDescription(
         names=[name for model in models for name in model.names],
+        answering={name: model.name for model in models for name in model.names},
         models={model.name: model.task for model in models},
         engines={model.name: model.engine_name for model in models},
         slots=sum(model.slots for model in models),
@@ -113,8 +114,13 @@ class Network:
         """List the names that a host's servers answer to; if `healthy`, only of those that clients can reach now."""
         servers = list(self.servers(host).values())
         if healthy:
-            servers = [each for each in servers if each["health"] == Health.HEALTHY and not each["withheld"]]
+            servers = [each for each in servers if each["health"] in WELL and not each["withheld"]]
         return [name for each in servers for name in (each["release"]["name"], *each["release"]["aliases"])]
+
+    def on_demand(self, host: str) -> list[str]:
+        """List those of the names that a host serves whose model starts on demand."""
+        releases = [each["release"] for each in self.servers(host).values() if is_on_demand(each["release"])]
+        return [name for each in releases for name in (each["name"], *each["aliases"])]
 
     def names(self, host: str) -> list[str]:
         """List a host's planned names, with those on their way out and those that a held or failed host still has."""

@@ -6,17 +6,17 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils.contract import access
+from ...module_utils.contract import access, dispatch
 from ...module_utils.contract.access import ACCESS_LIST, PROXY, Door, ModelDoor, ProxyPeers, Service
 from .. import kit
 from ..planning import access_rules
 from ..planning.plans import HostPlan
 from ..planning.schema import Key
 from ..prepare.common import version
+from . import catalog
 from .network import Network
 from .publication import Publication
 
-PATHS = ["chat/completions", "completions", "embeddings", "responses", "messages", "messages/count_tokens"]
 ERRORS = [
     (400, "bad_request", "The request is not valid HTTP."),
     (404, "not_found", "There is no such route."),
@@ -26,7 +26,6 @@ ERRORS = [
     (503, "unavailable", "No replica of this model is serving."),
     (504, "timeout", "The replica did not reply in time."),
 ]
-SCRIPTS = ("body", "common", "door", "gateway")
 
 
 class Replica(NamedTuple):
@@ -60,6 +59,10 @@ def _fingerprint(certificate: str) -> str:
     return hashlib.sha256(base64.b64decode(certificate.split("-----")[2])).hexdigest().upper()
 
 
+def hosts_of(routes: dict[str, list[str]]) -> list[str]:
+    return sorted({host for hosts in routes.values() for host in hosts})
+
+
 def configuration(
     routes: dict[str, list[str]], peers: ProxyPeers, haproxy: tuple[int, ...], **values: object
 ) -> dict[str, str]:
@@ -74,13 +77,17 @@ def configuration(
         "folder": PROXY.folder,
         "failure_note": access.FAILURE_NOTE,
         "admitted": access.ADMITTED,
-        "carrier": access.CARRIER_SOCKET,
-        "max_body": access.MAX_BODY,
+        "wanted_note": dispatch.WANTED_NOTE,
+        "used_note": dispatch.USED_NOTE,
+        "summary": dispatch.SUMMARY,
+        "dispatcher": dispatch.SOCKET,
+        "origins": [],
         "patient_reload": haproxy >= (2, 6),
         "lua_booleans": haproxy >= (3, 2),
         "errors": ERRORS,
-        "paths": [f"/v1/{path}" for path in PATHS],
+        "paths": [f"/v1/{path}" for path in dispatch.MODEL_ROUTES],
         "pools": pools,
+        "hosts": _replicas(hosts_of(routes), peers["doors"]),
         "monitors": [_fingerprint(each) for each in monitors.values()],
         "only_monitors": [_fingerprint(each) for name, each in monitors.items() if name not in peers["gateways"]],
         "watched": {kit.slug(name): each for name, each in watched.items()},
@@ -90,7 +97,7 @@ def configuration(
         "routes.map": "".join(f"{pool.name} {pool.id}\n" for pool in pools),
         "gateways.pem": "".join((peers["gateways"] | monitors).values()),
         **{f"door-{kit.slug(name)}.pem": each["certificate"] for name, each in (peers["doors"] | watched).items()},
-        **{f"{name}.lua": (kit.ROOT / f"templates/proxy/{name}.lua").read_text(encoding="utf-8") for name in SCRIPTS},
+        "door.lua": (kit.ROOT / "templates/proxy/door.lua").read_text(encoding="utf-8"),
     }
 
 
@@ -187,8 +194,12 @@ def _summary(host: HostPlan, peers: ProxyPeers, routes: dict[str, list[str]]) ->
     lines += [f"reads the metrics of {name}" for name in peers.get("watched", {})]
     lines += [f"routes {name} to {', '.join(hosts) or 'no host'}" for name, hosts in routes.items()]
     if host.has_entrance:
+        fallbacks = catalog.routes(host, list(routes))
+        lines += [f"answers {name} with {', or else '.join(models)}" for name, models in fallbacks.items()]
+        lines += [f"lets pages of {origin} call it" for origin in host.settings.gateway_origins]
         for name, key in host.keys.items():
-            lines.append(f"key {name} may use {', '.join(access_rules.allowed(key, routes)) or 'nothing'}")
+            models = ", ".join(access_rules.allowed(key, [*routes, *fallbacks])) or "nothing"
+            lines.append(f"key {name} may use {', '.join([models, *key.terms])}")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -203,10 +214,14 @@ def publication(host: HostPlan, network: Network, folder: Path) -> Publication:
         door_bind=everywhere.format(host.settings.door_port) if peers["gateways"] or "monitors" in peers else "",
         metrics_port=host.settings.metrics_port,
         binds=_binds(host, everywhere),
+        origins=host.settings.gateway_origins,
     )
     # So that a new identity is taken up.
     files["certificate.pem"] = facts["certificate"]
-    secrets = _secrets(host, list(routes), folder)
+    fallbacks = catalog.routes(host, list(routes))
+    if host.has_entrance:
+        files |= catalog.files(host.keys, catalog.offers(network), fallbacks, hosts_of(routes))
+    secrets = _secrets(host, list(dict.fromkeys([*routes, *fallbacks])), folder)
     return Publication(Service.PROXY, files, _summary(host, peers, routes), peers, secrets)
 
 
@@ -224,6 +239,9 @@ def serving_replicas(host: HostPlan, network: Network) -> dict[str, str]:
         return replicas
     places = {name: _place(name, door) for name, door in peers["doors"].items() if network.seen(name)}
     for name, place in (places | {host.name: host.name}).items():
+        on_demand = network.on_demand(name)
         for model in network.served(name, healthy=True):
-            replicas[f"model-{kit.slug(model)}/{kit.slug(name)}"] = f"{model} on {place}"
+            # A model on demand can go to sleep at any time, so only its host has to be reached.
+            pool = f"host-{kit.slug(name)}" if model in on_demand else f"model-{kit.slug(model)}"
+            replicas[f"{pool}/{kit.slug(name)}"] = f"{model} on {place}"
     return replicas

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass, field
 
 from ...module_utils.contract.access import TOKIOS_CONFIG, ConnectorPeers, Proof, Service
+from ...module_utils.contract.dispatch import TEXT_ROUTES
 from ...module_utils.contract.words import FreeForm
 from ..planning import access_rules
 from ..planning.plans import HostPlan
 from ..planning.schema import Key, Tokios
 from ..prepare.common import proxy_environment
-from . import proxy
 from .network import Network
 from .publication import Publication
 
@@ -32,13 +32,13 @@ class Offer:
 
 def _upstream(port: int, key: str | None) -> FreeForm:
     """Describe an upstream on loopback. With no key, the host fills in its engine's."""
-    paths = [f"/{path}" for path in (*proxy.PATHS, "models")]
+    paths = [f"/{path}" for path in (*TEXT_ROUTES, "models")]
     return {"BaseUrl": f"http://127.0.0.1:{port}/v1", "AllowedPaths": paths, "ApiKey": key}
 
 
 def _through_the_gateway(host: HostPlan, key: Key, network: Network) -> Offer:
-    fleet = network.hosts.values()
-    names = access_rules.allowed(key, sorted({name for each in fleet for name in each["names"]}))
+    fleet = list(network.hosts.values()) if host.is_gateway else [network.hosts[host.name]]
+    names = access_rules.allowed(key, sorted({*host.routes, *(name for each in fleet for name in each["names"])}))
     tasks = {name: task for each in fleet for name, task in each["models"].items()}
     return Offer(
         routes=dict.fromkeys(names, "gateway"),

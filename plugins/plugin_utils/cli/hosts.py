@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...module_utils.contract.state import Health
+from ...module_utils.contract.state import WELL
 from ..findings import BadInput, Findings, nearest
 from ..reading import read_text
 from ..runs.outcome import Outcome
@@ -143,8 +143,7 @@ def _refuse_shared_models(name: str, host: "HostStatus") -> None:
 def _served_alone(name: str, hosts: "dict[str, HostStatus]") -> list[str]:
     """List the models of which a host has the last healthy replica."""
     serving = {
-        host: {model for model, each in own["models"].items() if each["health"] == Health.HEALTHY}
-        for host, own in hosts.items()
+        host: {model for model, each in own["models"].items() if each["health"] in WELL} for host, own in hosts.items()
     }
     return sorted(serving.pop(name).difference(*serving.values()))
 

@@ -1,6 +1,7 @@
 """sparkfleet key: makes, lists and revokes the keys that it keeps in Ansible Vault."""
 
 import argparse
+import datetime
 import json
 import re
 import secrets
@@ -58,10 +59,10 @@ class Store:
         replace(self.path, text)
 
 
-def entry(name: str, encrypted: str, models: list[str], rate_limit: int | None) -> str:
-    """Write one key's lines of the block."""
+def entry(name: str, encrypted: str, models: list[str], rate_limit: int | None, **terms: object) -> str:
+    """Write one key's lines of the block. Of its `terms`, those that are set are written."""
     lines = [f"{json.dumps(name)}:", f"  models: {json.dumps(models)}"]
-    lines += [f"  rate_limit: {rate_limit}"] if rate_limit else []
+    lines += [f"  {term}: {json.dumps(value)}" for term, value in {"rate_limit": rate_limit, **terms}.items() if value]
     return (
         textwrap.indent("\n".join([*lines, "  key: !vault |", textwrap.indent(encrypted.strip(), "    ")]), "  ") + "\n"
     )
@@ -110,7 +111,9 @@ def add(options: argparse.Namespace) -> int:
     if not read.vault_secrets:
         raise BadInput(NO_PASSWORD)
     key = f"sk-{secrets.token_hex(24)}"
-    store.entries[name] = entry(name, ansible_private.encrypt(key, read.vault_secrets), models, options.rate_limit)
+    terms = {"daily_tokens": options.daily_tokens, "expires": options.expires, "admin": options.admin}
+    encrypted = ansible_private.encrypt(key, read.vault_secrets)
+    store.entries[name] = entry(name, encrypted, models, options.rate_limit, **terms)
     store.save()
     print(key)
     _say_changed(store)
@@ -134,15 +137,22 @@ def show(options: argparse.Namespace) -> int:
     """List the keys, without their values."""
     known = _read(options)[1]
     if options.json:
-        keys = {
-            name: {"models": key.models, "rate_limit": key.rate_limit, "set_in": where}
-            for name, (key, where) in known.items()
-        }
+        keys = {name: {**key.model_dump(exclude={"key"}), "set_in": where} for name, (key, where) in known.items()}
         print(json.dumps({"keys": keys}, indent=1))
         return 0
-    rows = [[name, ", ".join(key.models), str(key.rate_limit or ""), where] for name, (key, where) in known.items()]
-    print(table(["Key", "Models", "Requests a minute", "Set in"], rows) if rows else "There are no keys.")
+    rows = [
+        [name, ", ".join(key.models), str(key.rate_limit or ""), ", ".join(key.terms), where]
+        for name, (key, where) in known.items()
+    ]
+    print(table(["Key", "Models", "Requests a minute", "Terms", "Set in"], rows) if rows else "There are no keys.")
     return 0
+
+
+def _day(text: str) -> str:
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise argparse.ArgumentTypeError("must be a date such as 2027-03-31") from None
 
 
 _NAME = Argument("name", metavar="NAME")
@@ -160,6 +170,9 @@ COMMANDS = [
                     _NAME,
                     Argument("--models", nargs="+", default=["*"], metavar="PATTERN", help="by default all"),
                     Argument("--rate-limit", type=positive, metavar="N", help="requests a minute"),
+                    Argument("--daily-tokens", type=positive, metavar="N", help="tokens in and out, in a day"),
+                    Argument("--expires", type=_day, metavar="DATE", help="its last day, such as 2027-03-31"),
+                    Argument("--admin", action="store_true", help="may see hosts and all usage on the fleet's page"),
                     *INVENTORY,
                 ],
                 run=add,

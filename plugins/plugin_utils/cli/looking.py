@@ -20,7 +20,7 @@ def _as_status(told: Outcome) -> FreeForm:
     return {"ok": told.get("ok", False), "hosts": told.get("hosts", {}), "findings": told.get("findings", [])}
 
 
-def _report(options: argparse.Namespace) -> int:
+def report(options: argparse.Namespace) -> int:
     """Run the command's playbook. With --json, print its document in place of its text, also after a failure."""
     if not options.json:
         return playbooks.run(options)
@@ -39,7 +39,7 @@ def _report(options: argparse.Namespace) -> int:
 
 def _status(options: argparse.Namespace) -> int:
     if not options.watch:
-        return _report(options)
+        return report(options)
     from . import watch
 
     return watch.main(options.record.playbook, playbooks.Flags.of(options), options.watch)
@@ -73,7 +73,7 @@ COMMANDS = [
             Argument("--failed", variable="logs_failed", action="store_true", help="also quarantined releases"),
             OneOf(JSON, Argument("-f", "--follow", variable="logs_follow", action="store_true", help="until Ctrl-C")),
         ],
-        run=_report,
+        run=report,
         playbook="logs",
         topic=Topic.EVERY_DAY,
         example="sparkfleet logs spark-01 --since 1h",
@@ -82,7 +82,7 @@ COMMANDS = [
         "doctor",
         "examine the hosts' hardware, versions and set-up, and name each problem's fix",
         [*CHOSEN_HOSTS, JSON],
-        run=_report,
+        run=report,
         playbook="doctor",
         topic=Topic.TROUBLE,
         example="sparkfleet doctor spark-01",
@@ -91,7 +91,7 @@ COMMANDS = [
         "history",
         "show in time order who changed what, and what the hosts did by themselves",
         [*CHOSEN_HOSTS, _lines("history_lines", "30 for each host"), JSON],
-        run=_report,
+        run=report,
         playbook="history",
         topic=Topic.TROUBLE,
         example="sparkfleet history -n 5",
@@ -105,7 +105,7 @@ COMMANDS = [
             Argument("--model", variable="ask_model", metavar="NAME"),
             JSON,
         ],
-        run=_report,
+        run=report,
         playbook="ask",
         topic=Topic.EVERY_DAY,
         example="sparkfleet ask 'What is the capital of France?' spark-01",

@@ -10,6 +10,7 @@ from .. import kit
 from ..findings import BadInput, nearest
 from ..tables import WIDTH, printable
 from . import (
+    clients,
     completion,
     examine,
     fleet_folder,
@@ -28,7 +29,7 @@ from . import (
 from .record import Topic
 
 # Within each topic, in the order of --help.
-_MODULES = (init, looking, plan, operating, hosts, pinning, gitops, models, measure, keys, examine, completion)
+_MODULES = (init, looking, plan, operating, hosts, pinning, gitops, models, measure, keys, clients, examine, completion)
 COMMANDS = [command for module in _MODULES for command in module.COMMANDS]
 
 

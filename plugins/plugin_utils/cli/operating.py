@@ -104,6 +104,7 @@ COMMANDS = [
         "drain and stop the servers, until they are started",
         [
             *CHANGING,
+            Argument("--model", variable="stop_model", metavar="NAME", help="only this model on demand, for now"),
             Argument("--reason", variable="stop_reason", metavar="TEXT", help="for whoever reads `status`"),
             Argument("--yes", action="store_true", help="do not ask before stopping a model's last replica"),
         ],
@@ -115,7 +116,7 @@ COMMANDS = [
     Command(
         "start",
         "start and verify the servers that are stopped or down",
-        CHANGING,
+        [*CHANGING, Argument("--model", variable="start_model", metavar="NAME", help="load this model on demand now")],
         playbook="start",
         topic=Topic.UPKEEP,
         example="sparkfleet start spark-02",

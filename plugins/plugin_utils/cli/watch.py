@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ...module_utils.contract.state import Health
+from ...module_utils.contract.state import WELL
 from ...module_utils.contract.units import size
 from ..findings import BadInput
 from ..runs.outcome import Outcome
@@ -46,7 +46,7 @@ def _rows(name: str, host: HostStatus, earlier: HostStatus | None, seconds: floa
     before = {model: each["activity"] for model, each in earlier["models"].items()} if earlier else {}
     rows = []
     for model, each in host["models"].items():
-        health = each["health"] if each["health"] == Health.HEALTHY else each["health"].upper()
+        health = each["health"] if each["health"] in WELL else each["health"].upper()
         work = _activity(each["activity"], before.get(model), seconds)
         note = each["drift"] or drift
         rows.append([label, model, each["release"] or "", health, *work, str(each["restarts"]), *machine, note])

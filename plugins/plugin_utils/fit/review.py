@@ -1,5 +1,6 @@
 """Judges a host's models before anything is downloaded: whether they fit, alone and together, and known traps."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -194,16 +195,34 @@ def _judge(host: HostPlan, lock: Lock, seen: Seen) -> dict[str, _Judged]:
         if gpu := _gpu(host, model, seen):
             load = workload(model, lock)
             judged[name] = _Judged(_alone(model, load, gpu), load, gpu)
-    for names in _pools(host, judged):
+    for everyone in _pools(host, judged):
+        names = host.at_once({name: judged[name].found.claim for name in everyone})
+        if len(names) == 1:
+            continue
         _together({name: judged[name].found for name in names}, judged[names[0]].gpu)
     return judged
 
 
 def _claim_of_others(host: HostPlan, name: str, judged: dict[str, _Judged]) -> float:
     cards = set(_cards(host.models[name]))
-    return sum(
-        each.found.claim for other, each in judged.items() if other != name and cards & set(_cards(host.models[other]))
-    )
+    others = [other for other in judged if other != name and cards & set(_cards(host.models[other]))]
+    if host.models[name].is_on_demand:
+        others = [other for other in others if not host.models[other].is_on_demand]
+    claims = {other: judged[other].found.claim for other in others}
+    return sum(claims[other] for other in host.at_once(claims))
+
+
+def _room(host: HostPlan, name: str, judged: dict[str, _Judged]) -> dict[str, float]:
+    """Return the share that a model on demand takes of what the others leave on each of its cards."""
+    needed = [other for other, model in host.models.items() if other == name or not model.is_on_demand]
+    if any(other not in judged or judged[other].found.verdict == Verdict.UNKNOWN for other in needed):
+        # It runs alone, unless the user has said how many may run.
+        cards = sorted({"0", *(card for model in host.models.values() for card in _cards(model))})
+        return dict.fromkeys(cards, math.floor(100 / (host.settings.on_demand_limit or 1)) / 100)
+    found, _, gpu = judged[name]
+    spare = gpu.comfortable - _claim_of_others(host, name, judged)
+    share = math.ceil(found.claim / spare * 100) / 100 if spare > found.claim else 1.0
+    return dict.fromkeys(["0"] if gpu.unified else _cards(host.models[name]), share)
 
 
 def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = None) -> None:
@@ -213,6 +232,8 @@ def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = N
     for name, model in host.models.items():
         about, count, is_running = findings.about(host.name, name), gpu_count(host, model, seen), name in seen.running
         trapped = traps.check(host, model, _geometry(model, lock), count, is_running, about)
+        if model.is_on_demand:
+            model.room = _room(host, name, judged)
         if name not in judged:
             model.estimate = _no_budget(host, model)
             continue

@@ -45,6 +45,8 @@ class Entry(TypedDict, total=False):
     port: int | None
     gpus: list[str | int | float]
     nodes: int | None
+    on_demand: bool
+    idle_minutes: float
     mounts: list[str]
     args: dict[str, Any]
     env: dict[str, str]
@@ -237,6 +239,8 @@ class Converter:
             port=port,
             gpus=gpus,
             nodes=nodes if nodes > 1 else None,
+            on_demand=self.launch.on_demand,
+            idle_minutes=self.launch.idle_minutes,
             mounts=self.paths.mounts(args),
             args=args,
         )

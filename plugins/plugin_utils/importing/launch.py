@@ -26,6 +26,9 @@ class Launch:
     is_built: bool = False
     # What clients ask for, if the file says so apart from the command.
     names: list[str] = field(default_factory=list)
+    # Whether a request starts it, and after how many idle minutes it stops; 0 for never.
+    on_demand: bool = False
+    idle_minutes: float = 0
 
     def add_volume(self, text: str) -> None:
         source, _, target = text.partition(":")

@@ -14,9 +14,9 @@ from .limits import Budget
 _MACRO = re.compile(r"\$\{([\w.-]+)\}")
 # llama-swap picks a port, and so does sparkfleet for an entry with this one.
 _ANY_PORT = "8000"
-_READ = {"cmd", "env", "aliases", "macros", "useModelName"}
+_READ = {"cmd", "env", "aliases", "macros", "useModelName", "ttl"}
 # They describe a model, or say how llama-swap starts, reaches and stops it.
-_REPLACED = {"name", "description", "metadata", "unlisted", "proxy", "checkEndpoint", "cmdStop", "ttl"}
+_REPLACED = {"name", "description", "metadata", "unlisted", "proxy", "checkEndpoint", "cmdStop"}
 
 
 def _filled(text: str, macros: dict[str, str], budget: Budget) -> str:
@@ -34,7 +34,18 @@ def _macros(given: Any) -> dict[str, str]:
     return {name: text_of(value, f"the macro {name}") for name, value in mapping_of(given, "macros").items()}
 
 
-def _start(name: str, model: dict[str, Any], shared: dict[str, str], finder: Finder) -> None:
+def _idle_minutes(model: dict[str, Any], usual: Any) -> float:
+    """Convert `ttl`, which is in seconds. -1 stands for the file's own default."""
+    given = text_of(model.get("ttl"), "ttl")
+    seconds = text_of(usual, "globalTTL") if given in ("", "-1") else given
+    if not re.fullmatch(r"[0-9]{0,6}", seconds):
+        raise BadInput("its ttl must be a number of seconds, with at most six digits.")
+    whole, rest = divmod(int(seconds or 0), 60)
+    return round(int(seconds) / 60, 2) if rest else whole
+
+
+def _start(name: str, model: dict[str, Any], shared: dict[str, str], usual_ttl: Any, finder: Finder) -> None:
+    idle_minutes = _idle_minutes(model, usual_ttl)
     macros = shared | _macros(model.get("macros")) | {"PORT": _ANY_PORT, "MODEL_ID": name, "env.HOME": holes.HOME}
     finder.budget.step(len(macros) // 20)
     lines = _filled(finder.budget.made(text_of(model.get("cmd"), "cmd")), macros, finder.budget).splitlines()
@@ -47,6 +58,7 @@ def _start(name: str, model: dict[str, Any], shared: dict[str, str], finder: Fin
         raise BadInput("its cmd starts no engine that sparkfleet runs.")
     for launch in finder.launches[before:]:
         launch.names = [name, *texts_of(model.get("aliases"), "aliases")]
+        launch.on_demand, launch.idle_minutes = True, idle_minutes
     if lost := [key for key in model if key not in _READ | _REPLACED]:
         finder.notes.append(f"the model {name} has {', '.join(lost)}, which is not carried over.")
 
@@ -55,11 +67,15 @@ def read(document: dict[str, Any], finder: Finder) -> None:
     macros = _macros(document.get("macros"))
     for name, model in mapping_of(document.get("models"), "models").items():
         try:
-            _start(name, mapping_of(model, f"the model {name}"), macros, finder)
+            _start(name, mapping_of(model, f"the model {name}"), macros, document.get("globalTTL"), finder)
         except BadInput as error:
             finder.leave_out(f"the model {name}", error)
-    if len(finder.launches) > 1:
+    if finder.launches:
         finder.notes.append(
-            "llama-swap starts these models in turn, and sparkfleet runs all of a host's at once. "
-            "Keep those that fit together."
+            "a request through a gateway starts these models. On one host, set sparkfleet_open_to_lan: true."
+        )
+    if rules := [key for key in ("groups", "matrix", "hooks") if document.get(key)]:
+        finder.notes.append(
+            f"its {' and '.join(rules)} are not carried over: models run together if they fit. "
+            "Remove on_demand from one that is always to run."
         )

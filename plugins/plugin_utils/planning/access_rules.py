@@ -65,11 +65,26 @@ def _check_keys(host: HostPlan, offered: set[str], findings: Findings) -> None:
     for name, each in host.keys.items():
         if len(each.key) < SHORTEST_GOOD_KEY:
             findings.warn(f"the key {name} is short enough to guess. `sparkfleet key add` makes a strong one.")
+        if each.expires and each.expires < datetime.datetime.now(datetime.UTC).date().isoformat():
+            findings.warn(f"the key {name} expired on {each.expires}. Revoke it, or move its expires.")
         for pattern in each.models if offered else []:
             if not any(fnmatchcase(model, pattern) for model in offered):
                 findings.warn(
                     f"the key {name} has the pattern {pattern}, which no model matches. {nearest(pattern, offered)}"
                 )
+
+
+def _check_routes(host: HostPlan, tasks: dict[str, str], findings: Findings) -> None:
+    """Check the host's routes against the fleet's names, which `tasks` has with the task of each."""
+    for name, models in host.routes.items():
+        variable = f"sparkfleet_routes.{name}"
+        if name in tasks and name not in models:
+            findings.error(f"{variable} has the name of a model, which it would hide. Rename it, or list that model.")
+        for model in [each for each in models if each not in tasks]:
+            advice = "A route cannot lead to a route." if model in host.routes else nearest(model, tasks)
+            findings.error(f"{variable} has {model}, which is no host's model. {advice}")
+        if len(kinds := sorted({tasks[each] for each in models if each in tasks})) > 1:
+            findings.error(f"{variable} has models for {' and '.join(kinds)}. Keep those of one task.")
 
 
 def _check_certificate(host: HostPlan, folder: Path, findings: Findings) -> None:
@@ -108,8 +123,8 @@ def _check_tokios(host: HostPlan, tokios: Tokios, offered: set[str], findings: F
     if host.settings.tunnel:
         findings.error("a host has one connector. Remove sparkfleet_tokios or sparkfleet_tunnel.")
     _check_tokios_program(tokios, findings)
-    if tokios.gateway_key and not (host.is_gateway and tokios.gateway_key in host.keys):
-        findings.error("sparkfleet_tokios.gateway_key must be the name of a key, on a host in the group gateways.")
+    if tokios.gateway_key and tokios.gateway_key not in host.keys:
+        findings.error("sparkfleet_tokios.gateway_key must be the name of a key. `sparkfleet key add NAME` makes one.")
     elif not (tokios.gateway_key or host.settings.models):
         findings.warn("it has sparkfleet_tokios and no models, so no connector runs. On a gateway, set gateway_key.")
     for name in set(tokios.deployments) - offered if offered else []:
@@ -139,11 +154,15 @@ def check(plan: FleetPlan, findings: Findings) -> None:
     _link_tunnels(plan, findings)
     if len(caches := [name for name, host in plan.hosts.items() if host.is_cache]) > 1:
         findings.error(f"the group caches has {' and '.join(caches)}. Keep one: a fleet has one cache.")
-    offered = {name for host in plan.hosts.values() for model in host.models.values() for name in model.names}
+    tasks = {name: model.task for host in plan.hosts.values() for model in host.models.values() for name in model.names}
+    if not any(host.routes for host in plan.hosts.values()) and any(h.settings.routes for h in plan.hosts.values()):
+        findings.warn("sparkfleet_routes has no effect, as no gateway has it. Set it for a host in the group gateways.")
     ids = Counter(host.settings.tokios.id for host in plan.hosts.values() if host.settings.tokios)
     for host in plan.hosts.values():
         about = findings.about(host.name)
+        offered = {*tasks, *host.routes}
         _check_ports(host, about)
+        _check_routes(host, tasks, about)
         if host.has_entrance:
             _check_keys(host, offered, about)
             _check_certificate(host, plan.folder, about)

@@ -8,6 +8,8 @@ from ...module_utils.contract.access import Tunnel
 class HostDescription(TypedDict):
     # The names of the models that it offers, with their aliases.
     names: list[str]
+    # The model that answers to each of those names.
+    answering: dict[str, str]
     # Each of those models' task, and its engine.
     models: dict[str, str]
     engines: dict[str, str]

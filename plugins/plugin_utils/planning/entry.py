@@ -129,6 +129,10 @@ class Layer(Strict):
     nodes: Nodes | None = Field(
         None, description="For [one model on several hosts](pairs.md): how many, or their names, the leader first."
     )
+    on_demand: bool | None = Field(None, description="[Started by a request](models.md#models-on-demand).")
+    idle_minutes: Seconds | None = Field(
+        None, description="With `on_demand`: stop it after so long with no request. By default only to make room."
+    )
     allow: Many[Word] | None = Field(None, description="Overrules `fit`, or [known traps](fit.md#known-traps) by name.")
     size: Bytes | None = Field(None, description="Bytes of weights, for the estimate until the lock file has them.")
     draft_size: Bytes | None = Field(None, description="The same for a draft model.")

@@ -59,11 +59,37 @@ def _check_shares(host: HostPlan, findings: Findings) -> None:
         if 0 < share <= 1:
             for device in host.devices(model):
                 shares.setdefault(device.replace("=all", "=0"), {})[model.name] = share
-    for users in shares.values():
+    for everyone in shares.values():
+        users = {name: everyone[name] for name in host.at_once(everyone)}
         if round(sum(users.values()), 6) > 1:
             findings.error(
                 f"sparkfleet_models: {' and '.join(users)} together ask for {sum(users.values()):g} of one GPU's "
                 "memory. Lower args.gpu-memory-utilization, or give each its own gpus."
+            )
+
+
+def _check_on_demand(host: HostPlan, findings: Findings) -> None:
+    for name, model in host.models.items():
+        about, where = findings.about(host.name, name), f"sparkfleet_models.{name}"
+        if not model.is_on_demand:
+            if "idle_minutes" in model.merged.values:
+                about.warn(f"{where}.idle_minutes has no effect without on_demand: true.")
+        elif model.node_count > 1:
+            about.error(
+                f"{where} spans hosts, and so cannot be on_demand: each host makes room by itself, and the ranks can "
+                "only start together. Remove on_demand."
+            )
+        elif not model.engine.is_managed:
+            about.error(f"{where} is an external server, which sparkfleet cannot start. Remove on_demand.")
+        elif host.settings.tokios and not host.settings.tokios.gateway_key:
+            about.error(
+                f"{where} is on_demand, but the Tokios connector calls engines directly and could not start it. "
+                "Set sparkfleet_tokios.gateway_key to the name of a key."
+            )
+        elif not (host.has_entrance or host.place.gateways):
+            about.warn(
+                "it is on_demand, but only a request through a gateway starts it. Set sparkfleet_open_to_lan: true, "
+                f"or load it with `sparkfleet start --model {name}`."
             )
 
 
@@ -108,6 +134,7 @@ def plan_host(name: str, variables: FreeForm, detected: str | None, catalog: Cat
     ports = {model: _add_model(host, model, catalog, findings.about(name, model)) for model in settings.models}
     _assign_ports(host, ports, findings)
     _check_names(host, findings)
+    _check_on_demand(host, findings)
     if not host.assumed:
         _check_shares(host, findings)
     return host

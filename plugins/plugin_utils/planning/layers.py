@@ -15,7 +15,7 @@ from .values import PLACEHOLDER, REMOVABLE, LeftEmpty, has_placeholder
 _OF_THE_MODEL = ("revision", "size", "geometry")
 _WHOLE = (
     *("image", "model", "aliases", "port", "gpus", "chat_template", "thinking", "task", "mounts", "nodes"),
-    *("draft_size", *_OF_THE_MODEL),
+    *("draft_size", "on_demand", "idle_minutes", *_OF_THE_MODEL),
 )
 
 

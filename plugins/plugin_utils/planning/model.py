@@ -54,6 +54,8 @@ class ModelPlan:
     members: Members | None = None
     # What `fit` found, once it has looked.
     estimate: Budget = field(default_factory=Budget)
+    # On demand: its share of each card's spare memory, once `fit` has looked.
+    room: dict[str, float] = field(default_factory=dict)
 
     @property
     def engine(self) -> Engine:
@@ -74,6 +76,10 @@ class ModelPlan:
     @property
     def task(self) -> str:
         return self.merged.values.get("task", "chat")
+
+    @property
+    def is_on_demand(self) -> bool:
+        return bool(self.merged.values.get("on_demand"))
 
     @property
     def node_count(self) -> int:

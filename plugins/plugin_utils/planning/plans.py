@@ -50,7 +50,12 @@ class HostPlan:
 
     @property
     def has_entrance(self) -> bool:
-        return self.is_open or bool(self.settings.tunnel)
+        tokios = self.settings.tokios
+        return self.is_open or bool(self.settings.tunnel or (tokios and tokios.gateway_key))
+
+    @property
+    def routes(self) -> dict[str, list[str]]:
+        return self.settings.routes if self.has_entrance else {}
 
     @property
     def keys(self) -> dict[str, Key]:
@@ -63,6 +68,12 @@ class HostPlan:
     @property
     def hub_token(self) -> str:
         return self.settings.hf_token or os.environ.get("HF_TOKEN", "").strip()
+
+    def at_once(self, sizes: dict[str, float]) -> list[str]:
+        """Name those of these models that have to fit together: all that are always on, and the largest on demand."""
+        on_demand = [name for name in sizes if self.models[name].is_on_demand]
+        largest = max(on_demand, key=lambda name: sizes[name], default="")
+        return [name for name in sizes if name == largest or name not in on_demand]
 
     def devices(self, model: ModelPlan) -> list[str]:
         """List the CDI names of the GPUs that a model's container gets."""

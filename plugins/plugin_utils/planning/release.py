@@ -9,6 +9,7 @@ from ...module_utils.contract.release import (
     Image,
     Members,
     MemoryNeed,
+    OnDemand,
     Policy,
     Release,
     Timeouts,
@@ -129,6 +130,17 @@ def _add_members(release: Release, model: ModelPlan, lock: Lock) -> None:
     release["hosts"] = members.hosts
 
 
+def with_terms(release: Release, host: HostPlan, model: ModelPlan) -> Release:
+    """Return a release with its terms for starting on demand, which are complete once `fit` has looked."""
+    found = release.copy()
+    if model.is_on_demand:
+        idle_seconds = float(model.merged.values.get("idle_minutes", 0) * 60)
+        terms = OnDemand(idle_seconds=idle_seconds, room=model.room, limit=host.settings.on_demand_limit or 0)
+        found["policy"] = {**release["policy"], "on_demand": terms}
+    found["policy_id"] = short_hash(_only(found, _IN_POLICY_ID), 12)
+    return found
+
+
 def render(host: HostPlan, model: ModelPlan, architecture: str, kind: str, lock: Lock) -> Release:
     """Render a model's release for one host. Its secrets travel apart."""
     image = _image(model, architecture, lock)
@@ -162,5 +174,4 @@ def render(host: HostPlan, model: ModelPlan, architecture: str, kind: str, lock:
     _add_optional_parts(release, model, lock)
     _add_members(release, model, lock)
     release["id"] = short_hash([image["digest"], _only(release, _IN_ID)], 12)
-    release["policy_id"] = short_hash(_only(release, _IN_POLICY_ID), 12)
-    return release
+    return with_terms(release, host, model)

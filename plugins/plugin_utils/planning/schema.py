@@ -14,6 +14,7 @@ from .values import NAME_PATTERN as NAME_PATTERN
 from .values import NAME_RULE as NAME_RULE
 from .values import (
     Address,
+    Day,
     Folder,
     Line,
     Lower,
@@ -83,6 +84,19 @@ class Key(Strict):
     key: Secret = Field(description="What the client sends. Keep it in Ansible Vault.")
     models: Many[Word] = Field(["*"], description="Patterns such as `qwen*`, matched against names and aliases.")
     rate_limit: Whole | None = Field(None, ge=1, description="Requests a minute, on each gateway.")
+    daily_tokens: Whole | None = Field(None, ge=1, description="Tokens in and out in a day (UTC), on each gateway.")
+    expires: Day | None = Field(None, description="The last day on which it is valid, in UTC.")
+    admin: bool = Field(False, description="May see the hosts, and every key's usage, on the fleet's page.")
+
+    @property
+    def terms(self) -> list[str]:
+        """What holds for it besides its models and its rate, in words."""
+        words = {
+            "as an admin": self.admin,
+            f"for {self.daily_tokens} tokens a day": self.daily_tokens,
+            f"until {self.expires}": self.expires,
+        }
+        return [text for text, holds in words.items() if holds]
 
 
 def _key(value: Any) -> Any:
@@ -109,7 +123,7 @@ class Tokios(Strict):
     )
     concurrency: Whole | None = Field(None, ge=1, description="By default twice the engines' slots, and at least 8.")
     gateway_key: Name | None = Field(
-        None, description="On a gateway: the name of a key, whose models the connector offers in place of the host's."
+        None, description="The name of a key, whose models the connector then offers through the host's gateway."
     )
     deployments: Map[Name] = Field({}, description="Each model's name in the console, where that differs.")
     client_key: Secret | None = Field(None, description="A key from the console, to verify the public URL with.")
@@ -152,6 +166,13 @@ class GitOps(Strict):
     pip_options: Many[Word] = Field([], description="For installing sparkfleet's libraries, such as `--index-url=...`.")
 
 
+Origin = Annotated[
+    str,
+    shaped(
+        r"\*|[a-z][a-z0-9-]*://[A-Za-z0-9.:\[\]-]+", "must be * or an origin with no path, such as https://a.example."
+    ),
+]
+Routes = Annotated[dict[Name, Annotated[Many[Name], Field(min_length=1)]], BeforeValidator(as_mapping)]
 Keys = Annotated[dict[Name, Annotated[Key, BeforeValidator(_key)]], BeforeValidator(as_mapping)]
 
 
@@ -166,6 +187,9 @@ class Settings(Strict):
     models: Map[Any] = _for("serve", {}, "The host's models: each name that clients ask for, with its entry.")
     overrides: Map[Any] = _for("serve", {}, "Changes to entries, merged key by key.")
     api_key: Token | None = _for("serve", None, "The engines' key. Made on the host if not given.")
+    on_demand_limit: Whole | None = _for(
+        "serve", None, "The most on-demand models that run on a host at once. By default, what fits.", ge=1
+    )
     batch_size: Annotated[str, shaped(r"[1-9]\d*%?", "must be a number of hosts, or a share such as 25%.")] = _for(
         "serve", "25%", "How many replicas of a model switch together after its canaries: a number or a share."
     )
@@ -243,6 +267,8 @@ class Settings(Strict):
     gateway_port: Whole = _for("gateway", 4000, "Where clients connect.", ge=1, le=65533)
     gateway_keys: Keys = _for("gateway", {}, "Each key's name, with its settings.")
     issued_keys: Keys = _for("gateway", {}, "More keys, which `sparkfleet key` writes.")
+    routes: Routes = _for("gateway", {}, "Further names, each with models of which the first that is up answers.")
+    gateway_origins: Many[Origin] = _for("gateway", [], "Web pages that may call the gateway from a browser (CORS).")
     gateway_certificate: str | None = _for(
         "gateway", None, "The certificate chain for HTTPS: PEM text, or a file relative to the fleet folder."
     )

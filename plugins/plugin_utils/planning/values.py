@@ -1,5 +1,6 @@
 """The kinds of value that users write, and the ways of writing each."""
 
+import datetime
 import re
 from typing import Annotated, Any, TypeVar
 
@@ -85,7 +86,15 @@ def shaped(pattern: str, fix: str) -> Any:
     return PlainValidator(check, json_schema_input_type=str)
 
 
+def _day(value: Any) -> str:
+    try:
+        return datetime.date.fromisoformat(str(value).strip()).isoformat()
+    except ValueError:
+        raise ValueError("must be a date such as 2027-03-31.") from None
+
+
 T = TypeVar("T")
+Day = Annotated[str, PlainValidator(_day, json_schema_input_type=str)]
 Map = Annotated[dict[str, T], BeforeValidator(as_mapping)]
 Many = Annotated[list[T], BeforeValidator(as_list)]
 Part = Annotated[T, BeforeValidator(as_section)]

@@ -1,6 +1,8 @@
 """HAProxy, with a user, a unit and an identity of its own."""
 
-from ...module_utils.contract import access
+from pathlib import Path
+
+from ...module_utils.contract import access, dispatch
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.paths import PROGRAM
 from ...module_utils.contract.services import UNITS
@@ -11,7 +13,7 @@ from .steps import Steps
 
 OLDEST = "2.4"
 UNIT = access.PROXY.unit
-ALL_UNITS = [UNIT, "sparkfleet-carrier.socket", "sparkfleet-carrier.service"]
+ALL_UNITS = [UNIT, *access.DISPATCHER_UNITS]
 FILES = [f"{UNITS}/{unit}" for unit in ALL_UNITS]
 
 
@@ -24,6 +26,7 @@ def _removal(facts: Facts) -> Steps:
     if not facts["files"][f"{UNITS}/{UNIT}"]:
         return Steps()
     places = [access.PROXY.folder, access.PROXY.record, access.ADMITTED.parent]
+    places += [Path(UNITS, unit) for unit in access.CARRIER_UNITS]
     return Steps(stop=[UNIT] if facts["units"][UNIT]["exists"] else [], remove=[*map(str, places), *FILES])
 
 
@@ -53,7 +56,8 @@ def _unit_text(unit: str) -> str:
         folder=access.PROXY.folder,
         user=access.PROXY.user,
         run=access.PROXY_RUN,
-        socket=access.CARRIER_SOCKET,
+        socket=dispatch.SOCKET,
+        usage=dispatch.USAGE,
     )
 
 

@@ -9,7 +9,7 @@ from ...module_utils.contract import access
 from ...module_utils.contract.access import Service
 from ...module_utils.contract.facts import ControllerFacts, Facts
 from ...module_utils.contract.services import GITOPS_TIMERS, Verdict
-from ...module_utils.contract.state import Health, Quarantine, ServerSurvey, is_stopped_on_purpose
+from ...module_utils.contract.state import WELL, Health, Quarantine, ServerSurvey, is_stopped_on_purpose
 from ...module_utils.contract.units import TIME_FORMAT, duration
 from ..planning.plans import HostPlan
 from . import aftercare
@@ -106,7 +106,7 @@ def _why_down(server: ServerSurvey) -> str:
 
 
 def _of_server(name: str, model: str, server: ServerSurvey, facts: Facts) -> list[Advice]:
-    if server["health"] == Health.HEALTHY or facts["state"]["stopped"]:
+    if server["health"] in WELL or facts["state"]["stopped"]:
         return []
     if is_restarting(server):
         incident = server["incident"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ...module_utils.contract.release import Release, group_of
-from ...module_utils.contract.state import Health, HostState, ServerSurvey, kept_releases, quarantined
+from ...module_utils.contract.state import WELL, Health, HostState, ServerSurvey, kept_releases, quarantined
 from ...module_utils.contract.units import duration
 from .terms import BRINGS, Verb
 
@@ -31,7 +31,7 @@ class Candidate:
         return [each for each in changed if each["id"] not in known and self._is_healthy(each["name"])]
 
     def _is_healthy(self, model: str) -> bool:
-        return self.servers[model]["health"] == Health.HEALTHY
+        return self.servers[model]["health"] in WELL
 
 
 def _likeness(release: Release) -> tuple[str, str]:
@@ -49,7 +49,7 @@ def _serving(hosts: Mapping[str, Candidate], release: Release) -> Iterator[tuple
 def _why_wait(hosts: Mapping[str, Candidate], release: Release, hours: float, taking: list[str]) -> str:
     """Say why a host has to wait for a release. It need not if it is to be the canary, or the canary's time is over."""
     serving = dict(_serving(hosts, release))
-    served = {name: each["served_seconds"] for name, each in serving.items() if each["health"] == Health.HEALTHY}
+    served = {name: each["served_seconds"] for name, each in serving.items() if each["health"] in WELL}
     if any(seconds >= hours * 3600 for seconds in served.values()):
         return ""
     canary = max(served, key=lambda name: served[name]) if served else next(iter([*serving, *taking]), "")
@@ -91,6 +91,6 @@ def is_under_way(hosts: Mapping[str, Candidate]) -> str:
     for name, host in hosts.items():
         due = [release for release in host.at_stake() if not _is_refused(hosts, release)]
         canaries = [server for release in due for _, server in _serving(hosts, release)]
-        if any(each["health"] in (Health.HEALTHY, Health.STARTING) and each["failures"] < 2 for each in canaries):
+        if any(each["health"] in (*WELL, Health.STARTING) and each["failures"] < 2 for each in canaries):
             behind.append(name)
     return ", ".join(behind)

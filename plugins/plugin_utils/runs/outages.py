@@ -1,7 +1,7 @@
 """Finds the names that clients are about to lose: by a stop, or by a change to the inventory."""
 
 from ...module_utils.contract.facts import Facts
-from ...module_utils.contract.state import Health
+from ...module_utils.contract.state import WELL
 from ..access import network
 from ..findings import Findings
 from ..planning.plans import FleetPlan
@@ -12,8 +12,10 @@ from .turn import healthy
 
 def _stopping(run: Run) -> set[str]:
     """Name the healthy models on the run's own hosts. A worker's rank counts, as its model ends with it."""
+    if run.fleet["options"].get("model"):
+        return set()  # its next request starts it again
     servers = [each for host in run.fleet["hosts"] for each in run.servers(host).items()]
-    return {model for model, server in servers if server["health"] == Health.HEALTHY}
+    return {model for model, server in servers if server["health"] in WELL}
 
 
 def bystanders(run: Run) -> list[str]:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.contract.facts import Facts
+from ...module_utils.contract.release import is_on_demand
 from ...module_utils.contract.state import Owner
 from ...module_utils.contract.words import FreeForm
 from ..access import clients, network
-from ..findings import Findings
+from ..findings import Findings, nearest
 from ..planning import hardware, hooks, lockfile, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
@@ -247,13 +248,27 @@ def _deployment(
             run.fills[name] = items
     stale = publishers.outdated(plan, list(facts), run)
     if scope in publishers.SCOPES:
-        run.clients.put(clients.text(plan, list(facts)))
+        run.clients.put(clients.overview(plan, list(facts)))
     states = {name: each["state"] for name, each in facts.items()}
     for name in facts:
         rollout.check_quarantine(name, found[name], states, fleet["rules"][name]["retry"], findings)
     if not findings.failed and not dry:
         _keep_pins(run, plan, variables, facts)
     return found, stale
+
+
+def _with_model_on_demand(model: str, facts: dict[str, Facts], findings: Findings) -> list[str]:
+    """Name the hosts on which --model can be started or stopped by itself."""
+    having = {name: each["servers"][model] for name, each in facts.items() if model in each["servers"]}
+    chosen = [name for name, server in having.items() if is_on_demand(server["release"])]
+    if not having:
+        others = nearest(model, {name for each in facts.values() for name in each["servers"]})
+        findings.error(f"--model has {model}, which is no model of these hosts. {others}")
+    elif not chosen:
+        findings.error(
+            f"{model} is always on, and starts and stops with its host. Leave out --model, or give it on_demand: true."
+        )
+    return chosen
 
 
 def _operated(fleet: Fleet, facts: dict[str, Facts], findings: Findings) -> list[str]:
@@ -264,6 +279,8 @@ def _operated(fleet: Fleet, facts: dict[str, Facts], findings: Findings) -> list
         for name, each in facts.items():
             if each["servers"] and agent.is_outdated(each):
                 findings.about(name).error("its sparkfleet-host is of another version. Run site.yml first.")
+    if fleet["mode"] in (Mode.START, Mode.STOP) and (model := fleet["options"].get("model")):
+        return _with_model_on_demand(str(model), facts, findings)
     return [name for name, each in facts.items() if roles.is_installed(each)]
 
 

@@ -14,7 +14,7 @@ from ...module_utils.contract.memory import (
     memory_pools,
     memory_shortage,
 )
-from ...module_utils.contract.release import Release, host_paths
+from ...module_utils.contract.release import Release, host_paths, is_on_demand
 from ...module_utils.contract.state import HostState, ServerSurvey, quarantined
 from ..findings import Findings
 from ..planning import hardware
@@ -103,11 +103,12 @@ def _shortage(pool: str, needed: int, free: int, facts: Facts) -> str:
 def check_memory(starting: list[Release], leaving: list[ServerSurvey], facts: Facts, findings: Findings) -> None:
     """Refuse a release for which there is too little memory, even once the `leaving` servers have stopped."""
     gained = _freed(leaving, facts)
-    for release in starting:
+    for release in sorted(starting, key=is_on_demand):
         pools = memory_pools(release, cards(facts), facts["memory"])
         for pool, (uuid, needed) in zip(pools, memory_demand(release, pools).items(), strict=True):
             free = min(pool["free"] + gained[uuid], pool["total"])
-            gained[uuid] -= needed
+            # One on demand is stopped again before the next starts.
+            gained[uuid] -= 0 if is_on_demand(release) else needed
             if needed > free:
                 findings.about(findings.host, release["name"]).error(
                     f"it {_shortage(uuid, needed, free, facts)}. sparkfleet stops only its own servers: "

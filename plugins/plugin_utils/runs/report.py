@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...module_utils.contract.operations import JOBS
 from ...module_utils.contract.release import Release, is_external, is_worker
-from ...module_utils.contract.state import Health, HostState, ServerSurvey, Survey, Verdict
-from ...module_utils.contract.units import GIB, size
+from ...module_utils.contract.state import WELL, Health, HostState, ServerSurvey, Survey, Verdict
+from ...module_utils.contract.units import GIB, duration, size
 from ...module_utils.contract.words import FreeForm
 from ..tables import printable, table
 from . import advice, maintenance
@@ -63,7 +63,7 @@ def curl_line(release: Release) -> str:
 
 def _checks(model: str, server: ServerSurvey, state: HostState) -> str:
     """Sum up a server's last checks. Only a check that ran and passed counts as passed."""
-    if server["health"] != Health.HEALTHY:
+    if server["health"] not in WELL:
         return "stopped" if state["stopped"] else server["health"].upper()
     verdicts = Counter(check["status"] for check in state["verified"].get(model, {}).get("checks", []))
     if not verdicts:
@@ -137,6 +137,8 @@ def server_notes(seen: Sighting | Survey) -> list[str]:
             if check["status"] != Verdict.PASS:
                 how = "warned" if check["status"] == Verdict.WARN else "was not run"
                 notes.append(f"{model}: the check {check['name']} {how}: {check['detail']}")
+        if server["health"] == Health.ASLEEP:
+            notes.append(f"{model}: asleep until a request comes; a start takes {duration(server['start_seconds'])}")
         incident = server["incident"]
         if incident and incident["release"] == server["release"]["id"]:
             notes.append(f"{model}: at {incident['at']}, {incident['why']}")
@@ -177,7 +179,8 @@ def _try_it(run: Run) -> str:
     lines: dict[str, str] = {}
     for host in run.fleet["hosts"]:
         servers = run.servers(host)
-        for model in sorted(healthy(servers), key=list(servers).index):
+        running = [model for model in healthy(servers) if servers[model]["health"] == Health.HEALTHY]
+        for model in sorted(running, key=list(servers).index):
             lines.setdefault(model, f"Try {model} on {host}:\n  {curl_line(servers[model]['release'])}")
     return "\n".join(lines.values())
 

@@ -16,7 +16,7 @@ from ...module_utils.contract.fetching import (
     PruneRequest,
     RehearseRequest,
 )
-from ...module_utils.contract.jobs import JobRequest, StopRequest, StoredRelease, SwitchRequest
+from ...module_utils.contract.jobs import JobRequest, StartRequest, StopRequest, StoredRelease, SwitchRequest
 from ...module_utils.contract.link import LinkProofRequest
 from ...module_utils.contract.maintenance import MaintenanceRequest
 from ...module_utils.contract.measuring import BenchRequest
@@ -153,7 +153,14 @@ def _make_room(at: _Occasion) -> PruneRequest:
 
 @_builds(operations.STOP)
 def _stop(at: _Occasion) -> StopRequest:
-    return {**at.basics(), "reason": " ".join(str(at.run.fleet["options"].get("reason", "")).split())[:200]}
+    options = at.run.fleet["options"]
+    reason = " ".join(str(options.get("reason", "")).split())[:200]
+    return {**at.basics(), "reason": reason, "model": str(options.get("model", ""))}
+
+
+@_builds(operations.START)
+def _start(at: _Occasion) -> StartRequest:
+    return {**at.basics(), "model": str(at.run.fleet["options"].get("model", ""))}
 
 
 @_builds(operations.SET_CARETAKER)

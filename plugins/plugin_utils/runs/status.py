@@ -4,8 +4,8 @@ from typing import TypedDict
 
 from ...module_utils.contract import changes
 from ...module_utils.contract.facts import Facts
-from ...module_utils.contract.release import Release
-from ...module_utils.contract.state import Health, HistoryEntry, Quarantine
+from ...module_utils.contract.release import Release, is_on_demand
+from ...module_utils.contract.state import WELL, Health, HistoryEntry, Quarantine
 from ...module_utils.contract.words import Word
 from ..findings import Findings
 from ..planning.fleet import FleetPlan
@@ -37,6 +37,9 @@ class ModelStatus(TypedDict):
     health: str
     is_restarting: bool
     restarts: int
+    on_demand: bool
+    # How long its last start took; 0 if that is not known.
+    start_seconds: float
     # The engine's counters.
     activity: dict[str, float] | None
     nodes: list[str]
@@ -132,6 +135,8 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
         health=ABSENT,
         is_restarting=False,
         restarts=0,
+        on_demand=False,
+        start_seconds=0,
         changes=[],
         activity=facts["activity"].get(model) or None,
         nodes=[],
@@ -149,7 +154,8 @@ def _model(model: str, verb: Verb | None, own: Work, facts: Facts, settings: Set
         status["is_restarting"] = advice.is_restarting(server)
         if wanted and verb == Verb.CHANGED:
             status["changes"] = [str(each) for each in changes.between(server["release"], wanted)]
-        status["restarts"] = server["restarts"]
+        status["restarts"], status["start_seconds"] = server["restarts"], server["start_seconds"]
+        status["on_demand"] = is_on_demand(server["release"])
         status["nodes"] = server["release"].get("hosts", [])
     return status
 
@@ -217,7 +223,7 @@ def drift(host: HostStatus) -> list[str]:
 
 
 def _is_sound(host: HostStatus) -> bool:
-    is_healthy = all(model["health"] == Health.HEALTHY for model in host["models"].values())
+    is_healthy = all(model["health"] in WELL for model in host["models"].values())
     return is_healthy and not drift(host) and not any(each["is_fault"] for each in host["advice"])
 
 

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from ...module_utils.contract.state import Health
-from ...module_utils.contract.units import size
+from ...module_utils.contract.state import WELL
+from ...module_utils.contract.units import duration, size
 from ..tables import WIDTH, table
 from . import advice, aftercare
 from .advice import Advice
@@ -32,7 +32,9 @@ def _state(model: ModelStatus, host: HostStatus) -> str:
         return "stopped on purpose"
     if model["is_restarting"]:
         return "RESTARTING"
-    words = [model["health"] if model["health"] == Health.HEALTHY else model["health"].upper()]
+    words = [model["health"] if model["health"] in WELL else model["health"].upper()]
+    if model["on_demand"]:
+        words.append(f"starts in {duration(model['start_seconds'])}")
     if host["state"] == Pause.HELD:
         words.append("held")
     if host.get("waiting"):

@@ -1,6 +1,6 @@
 """A host's turn in a rollout, which must not take down a model's last healthy replica."""
 
-from ...module_utils.contract.state import Health, ServerSurvey
+from ...module_utils.contract.state import WELL, ServerSurvey
 from ..access.network import offered
 from .state import Run
 from .terms import STOPS, Phase
@@ -9,7 +9,7 @@ MAX_WITNESSES = 5
 
 
 def healthy(servers: dict[str, ServerSurvey]) -> set[str]:
-    return {model for model, server in offered(servers).items() if server["health"] == Health.HEALTHY}
+    return {model for model, server in offered(servers).items() if server["health"] in WELL}
 
 
 def switching_stops(run: Run, host: str) -> set[str]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...module_utils.contract import operations
 from ...module_utils.contract.facts import Facts, InspectionRequest
-from ...module_utils.contract.release import Release, all_weights, group_of, is_external
-from ...module_utils.contract.state import Health, HostState, Mark, ServerSurvey
+from ...module_utils.contract.release import Release, all_weights, group_of, is_external, is_on_demand
+from ...module_utils.contract.state import WELL, Health, HostState, Mark, ServerSurvey
 from ..access import network
 from ..findings import BadInput, Findings
 from ..fit import review
@@ -65,12 +65,12 @@ def _verb(release: Release, server: ServerSurvey, facts: Facts) -> Verb | None:
     """Say what a switch has to do to a server for it to run this release, if anything."""
     if server["release"]["id"] != release["id"]:
         return Verb.CHANGED
-    if server["health"] not in (Health.HEALTHY, Health.STARTING):
+    if server["health"] not in (*WELL, Health.STARTING):
         return Verb.REPAIRED
-    if not server["enabled"]:
+    if not (server["enabled"] or is_on_demand(server["release"])):
         return Verb.ENABLED
     is_verified = facts["state"]["verified"].get(release["name"], {}).get("policy") == release["policy_id"]
-    is_serving = server["health"] == Health.HEALTHY and not server["withheld"]
+    is_serving = server["health"] in WELL and not server["withheld"]
     if is_verified and is_serving and not new_driver(release["name"], facts):
         return None
     return Verb.CHECKED
@@ -149,7 +149,8 @@ def _check(releases: list[Release], verbs: dict[str, Verb], facts: Facts, findin
         preflight.check_gpus(release, facts, about)
         preflight.check_paths(release, facts, about)
     going = [server for model, server in facts["servers"].items() if verbs.get(model) in (*STARTS, Verb.REMOVED)]
-    leaving = [server for server in going if server["health"] != Health.DOWN]
+    going += [server for server in facts["servers"].values() if is_on_demand(server["release"]) and server not in going]
+    leaving = [server for server in going if server["health"] not in (Health.DOWN, Health.ASLEEP)]
     # In the middle of a switch, the memory in use is the candidate's. The host checks it again at the start.
     if not facts["state"]["attempt"]:
         preflight.check_memory(starting, leaving, facts, findings)
@@ -200,6 +201,7 @@ def _releases(host: HostPlan, here: Situation, lock: Lock) -> list[Release]:
         except BadInput as error:
             findings.about(host.name, model.name).error(str(error))
     review.review(host, lock, findings, seen(here.facts, changes(releases, here.facts)))
+    releases = [rendering.with_terms(each, host, host.models[each["name"]]) for each in releases]
     return [{**each, "expected_kv_gib": host.models[each["name"]].estimate.get("kv_gib")} for each in releases]
 
 

@@ -15,6 +15,12 @@ argument_specs:
         type: dict
         description: More keys, which `sparkfleet key` writes.
         no_log: true
+      sparkfleet_routes:
+        type: dict
+        description: Further names, each with models of which the first that is up answers.
+      sparkfleet_gateway_origins:
+        type: list
+        description: Web pages that may call the gateway from a browser (CORS).
       sparkfleet_gateway_certificate:
         type: str
         description: 'The certificate chain for HTTPS: PEM text, or a file relative to the fleet folder.'

@@ -18,7 +18,7 @@
   ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: users}
   vars: {common_steps: "{{ gateway_steps }}"}
 
-- name: Write the units of the proxy, and of the carrier of large requests
+- name: Write the units of the proxy, and of the dispatcher
   ansible.builtin.import_role: {name: sparkfleet.kit.common, tasks_from: files}
   vars: {common_steps: "{{ gateway_steps }}"}
 

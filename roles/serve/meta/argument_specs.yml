@@ -14,6 +14,9 @@ argument_specs:
         type: str
         description: The engines' key. Made on the host if not given.
         no_log: true
+      sparkfleet_on_demand_limit:
+        type: int
+        description: The most on-demand models that run on a host at once. By default, what fits.
       sparkfleet_batch_size:
         type: str
         description: 'How many replicas of a model switch together after its canaries: a number or a share.'

@@ -7,14 +7,28 @@ import re
 import secrets
 import socket
 import time
+from pathlib import Path
 
-from ...contract.access import ACCESS_LIST, HAPROXY, PROXY, PROXY_RUN, Proof, PublishRequest
+from ...contract.access import (
+    ACCESS_LIST,
+    CARRIER_UNITS,
+    DISPATCHER_UNITS,
+    HAPROXY,
+    PROXY,
+    PROXY_RUN,
+    Proof,
+    PublishRequest,
+)
+from ...contract.dispatch import CATALOG, PAGE
 from ...contract.errors import HostError
+from ...contract.services import UNITS
 from ..base import system
 from .publications import Publication, all_files
 
 PUBLICATION = Publication(PROXY)
 PATIENCE_SECONDS = 15
+# The dispatcher's files, which need no reload. A key's limits are written before the key.
+_WITHOUT_RELOAD = (PAGE, CATALOG, ACCESS_LIST)
 
 
 def new_identity() -> str:
@@ -42,12 +56,12 @@ def make_identity() -> bool:
     return True
 
 
-def _ask(command: str) -> str:
+def _ask(command: str, run: Path = PROXY_RUN) -> str:
     """Send a command to HAProxy. The reply is empty if it does not run, which a publication or a proof then finds."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(5)
-            connection.connect(str(PROXY_RUN / "admin.sock"))
+            connection.connect(str(run / "admin.sock"))
             connection.sendall(f"{command}\n".encode())
             return connection.makefile(errors="replace").read()
     except OSError:
@@ -58,9 +72,9 @@ def _worker() -> str:
     return "".join(re.findall(r"(?m)^Pid: (\d+)", _ask("show info")))
 
 
-def statistics(kinds: int) -> list[dict[str, str]]:
+def statistics(kinds: int, run: Path = PROXY_RUN) -> list[dict[str, str]]:
     """Read HAProxy's counters. `kinds` is a sum: 1 for frontends, 2 for pools and 4 for replicas."""
-    return list(csv.DictReader(_ask(f"show stat -1 {kinds} -1").removeprefix("# ").splitlines()))
+    return list(csv.DictReader(_ask(f"show stat -1 {kinds} -1", run).removeprefix("# ").splitlines()))
 
 
 def unreached() -> dict[str, str]:
@@ -69,7 +83,7 @@ def unreached() -> dict[str, str]:
     return {
         f"{row['pxname']}/{row['svname']}": row["check_desc"] or "not checked yet"
         for row in rows
-        if row["pxname"] not in ("engine", "exporter") and not row["check_status"].endswith("L7OK")
+        if row["pxname"] not in ("engine", "exporter", "dispatcher") and not row["check_status"].endswith("L7OK")
     }
 
 
@@ -83,6 +97,7 @@ def _take_up() -> None:
     status, output = system.attempt(HAPROXY, "-c", "-f", str(PROXY.folder / "haproxy.cfg"))
     if status:
         raise HostError(f"HAProxy refuses its new configuration, and keeps the old: {_complaints(output)}")
+    system.run("systemctl", "start", DISPATCHER_UNITS[0])
     before, since = _worker(), time.time()
     refusal = system.attempt("systemctl", "reload" if before else "restart", PROXY.unit)[1]
     while _worker() in ("", before):
@@ -96,11 +111,15 @@ def publish(request: PublishRequest) -> bool:
     """Bring the files up to date, and have the service take them up. Tells whether anything changed."""
     files = all_files(request)
     differing, stopped = PUBLICATION.differing(files), not _worker()
-    if differing - {ACCESS_LIST} or stopped:
-        with PUBLICATION.trying({name: text for name, text in files.items() if name != ACCESS_LIST}):
+    if differing.difference(_WITHOUT_RELOAD) or stopped:
+        with PUBLICATION.trying({name: text for name, text in files.items() if name not in _WITHOUT_RELOAD}):
             _take_up()
-    if ACCESS_LIST in differing:
-        PUBLICATION.write(ACCESS_LIST, files[ACCESS_LIST])
+        # Not stopped: the carrier finishes its streams, and ends when it is idle or at the next boot.
+        for unit in CARRIER_UNITS:
+            Path(UNITS, unit).unlink(missing_ok=True)
+    for name in _WITHOUT_RELOAD:
+        if name in differing:
+            PUBLICATION.write(name, files[name])
     PUBLICATION.remember(request, files)
     return bool(differing) or stopped
 

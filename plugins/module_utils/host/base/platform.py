@@ -92,6 +92,9 @@ class Platform(Clock, Disk, Systemd, Protocol):
     def await_failed_request(self, port: int, seconds: float) -> bool:
         """Wait so long for the front door to see this port's engine fail a request, and say whether it did."""
 
+    def door_note(self, kind: str, port: int) -> float:
+        """Return the time at which the front door last left such a note of this port's engine, or 0."""
+
     def ask(self, address: str) -> LinkAnswer | None:
         """Read another host's state over the link. None if it does not answer."""
 

@@ -107,7 +107,16 @@ class Records:
 
     def ledger(self, slug: str) -> Ledger:
         fresh = Ledger(
-            strikes=0, restarts=0, incident=None, starting="", endangered=False, retry_at=0, retries=0, service={}
+            strikes=0,
+            restarts=0,
+            incident=None,
+            starting="",
+            endangered=False,
+            retry_at=0,
+            retries=0,
+            start_seconds=0,
+            failed_at=0,
+            service={},
         )
         return cast(Ledger, {**fresh, **(self.store.load(f"servers/{slug}.json") or {})})
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 from urllib.parse import parse_qs, urlsplit
 
+from ...contract.dispatch import totals
 from ...contract.errors import HostError
 from ...contract.measuring import ExporterSettings
 from ...contract.services import METRICS_FOLDER
@@ -20,6 +21,7 @@ from ...endpoint.client import Fault
 from ..access import proxy
 from ..base import system
 from ..base.records import Records
+from ..dispatching import usage
 from ..probing import gpus, memory
 from ..serving import server
 from ..serving.linux import LOCAL
@@ -105,12 +107,10 @@ def _releases() -> Iterator[Sample]:
         release, phase = each.release, each.status().get("phase")
         yield "release_info", labels | {"release": release["id"], "engine": release["engine"]}, 1
         yield "server_serving", labels, phase == Phase.SERVING
+        yield "server_asleep", labels, each.is_on_demand and not each.is_awake() and each.is_wakeable()
+        yield "server_start_seconds", labels, ledger["start_seconds"] or None
         yield "server_restarts", labels, ledger["restarts"]
-        yield (
-            "server_budget_spent",
-            labels,
-            phase == Phase.HALTED and ledger["strikes"] > each.policy["watchdog"]["restarts"],
-        )
+        yield "server_budget_spent", labels, each.has_spent_budget()
         yield "last_check_timestamp_seconds", labels, _seconds(verified.get("at"))
         yield "last_check_tokens_per_second", labels, verified.get("tok_s")
 
@@ -125,6 +125,18 @@ def _gateway() -> Iterator[Sample]:
             labels = {"pool": row["pxname"].removeprefix("model-"), "replica": row["svname"]}
             yield "gateway_replica_up", labels, row["status"].startswith("UP")
             yield "gateway_replica_requests", labels, int(row["scur"])
+
+
+def _usage() -> Iterator[Sample]:
+    try:
+        rows = usage.stored()
+    except HostError:
+        yield "usage_readable", {}, 0
+        return
+    for key, models in totals(rows).items():
+        for model, counts in models.items():
+            for name, count in cast("dict[str, int]", counts).items():
+                yield f"usage_{name}_total", {"key": key, "model": model}, count
 
 
 def of_engine(name: str, timeout: float) -> str:
@@ -155,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
             return of_engine(query["model"][0], min(max(given, 1), 30) / 3)
         if "ping" in query:
             return ""
-        return text([*_machine(_settings()), *_gpus(), *_releases(), *_gateway()])
+        return text([*_machine(_settings()), *_gpus(), *_releases(), *_gateway(), *_usage()])
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)

@@ -78,7 +78,10 @@ def job(_: JobRequest, say: Say) -> SelftestResult:
     """Try the GPU and each server. Causes go into the warnings, which the run shows and the stored report lacks."""
     warnings: list[str] = []
     sees_gpu = _container_sees_gpu(say, warnings)
-    servers = {
-        name: _of_server(each, say, warnings) for name, each in server.last_good(LOCAL).items() if not each.is_worker
-    }
+    servers = {}
+    for name, each in server.last_good(LOCAL).items():
+        if each.is_on_demand and not each.is_awake():
+            warnings.append(f"{name} is asleep, and so was not tried. `sparkfleet start --model {name}` loads it")
+        elif not each.is_worker:
+            servers[name] = _of_server(each, say, warnings)
     return SelftestResult(changed=False, container_sees_gpu=sees_gpu, servers=servers, warnings=warnings)

@@ -117,6 +117,8 @@ def job(request: TuningRequest, say: Say) -> TuningResult:
     with recovery.switch_lock(LAUNCHER, say):
         state, name = Records().state(), request["model"]
         original = server.last_good(LAUNCHER, state).get(name)
+        if original and original.health() == Health.ASLEEP:
+            raise HostError(f"{name} is asleep. `sparkfleet start --model {name}` loads it.")
         if not original or original.release["id"] != request["release"] or original.health() != Health.HEALTHY:
             raise HostError(f"{name} is not healthy, or not as the inventory wants it. Run site.yml first.")
         search = Search(request, state, original, say)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...contract.state import Event, Failure, Incident, Ledger
+from ...contract.status import Phase
 from ...contract.units import duration, now
 from . import events
 from .server import Server, no_service
@@ -65,6 +66,14 @@ class Budget:
             self._save(ledger)
             self.struck = struck
 
+    def started(self, seconds: float) -> None:
+        """Take back the strike of a start that has succeeded, and note how long it took."""
+        ledger = self.server.ledger()
+        ledger["strikes"], ledger["starting"] = max(ledger["strikes"] - self.struck, 0), ""
+        ledger["start_seconds"] = round(seconds, 2)
+        self._save(ledger)
+        self.struck = False
+
     def add_service(self, seconds: float, is_stable: bool) -> None:
         """Count time in service. A server that has become stable gets its whole budget again."""
         ledger = self.server.ledger()
@@ -80,6 +89,8 @@ class Budget:
         """
         ledger = self.server.ledger()
         _count(self.server, ledger, failure=failure, why=why)
+        if self.server.phase() != Phase.SERVING:
+            ledger["failed_at"] = self.platform.time()
         if endangered_host:
             ledger["strikes"], ledger["endangered"] = self.restarts + 1, True
         is_spent = ledger["strikes"] > self.restarts

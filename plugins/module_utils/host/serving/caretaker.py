@@ -10,12 +10,14 @@ from ...contract.status import Phase
 from ..base import lease
 from ..base.platform import Launcher
 from ..base.records import Records
-from . import events, fallback, housekeeping, probation, recovery, server, upkeep
+from . import door, events, fallback, housekeeping, probation, recovery, server, summary, upkeep
 from .launching import LAUNCHER
 from .server import Server
+from .usher import Usher
 
 LOOK_SECONDS = 2
 CHORE_SECONDS = 20
+SHORTEST_PAUSE = 0.01
 FIRST_PAUSE, LONGEST_PAUSE = 20, 3600
 
 Duty = Callable[[], None]
@@ -54,6 +56,7 @@ class Caretaker:
 
     def _retry(self, each: Server) -> None:
         each.retry()
+        door.refresh(self.platform)
         events.tell(self.platform, Event.RETRIED, each.name, f"{each.name}: its restart budget is spent; trying again")
 
     def _judge(self, state: HostState, each: Server, entry: Probation) -> Duty | None:
@@ -85,7 +88,8 @@ class Caretaker:
         if state["unrestored"] and self.restoring.are_over():
             return lambda: self._restore_again(state)
         for each in servers:
-            if 0 < each.ledger()["retry_at"] <= self.platform.time() and each.phase() == Phase.HALTED:
+            is_halted = each.has_spent_budget() if each.is_on_demand else each.phase() == Phase.HALTED
+            if 0 < each.ledger()["retry_at"] <= self.platform.time() and is_halted:
                 return lambda: self._retry(each)
         return None
 
@@ -120,4 +124,11 @@ def main(platform: Launcher = LAUNCHER) -> None:
     platform.background(lambda: caretaker.repeat(courier.deliver, LOOK_SECONDS))
     platform.background(lambda: caretaker.repeat(caretaker.disks.look, CHORE_SECONDS))
     platform.background(lambda: caretaker.repeat(caretaker.do_chores, CHORE_SECONDS))
+    platform.background(lambda: caretaker.repeat(Usher(platform).look, SHORTEST_PAUSE))
     caretaker.repeat(caretaker.look, LOOK_SECONDS)
+
+
+def serve() -> None:
+    """Look after the real host, and tell its gateways how it is."""
+    LAUNCHER.background(lambda: Caretaker(LAUNCHER).repeat(summary.Summariser().publish, LOOK_SECONDS))
+    main()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from ...contract.access import ADMITTED
+from ...contract.dispatch import Demand
 from ...contract.release import finish_seconds
+from ...contract.state import HostState
 from ...contract.status import Phase
 from ...contract.words import Say, Word
 from ..base.platform import Platform
-from . import light_check, members, server
+from ..base.records import Records
+from . import light_check, members, server, turns
 from .server import Flag, Server
 
 # Longer than a gateway's health checks take to notice each change.
@@ -29,7 +32,7 @@ def _exists(platform: Platform) -> bool:
 
 
 def _admission(each: Server) -> Admission:
-    withheld = (each.flag(Flag.WITHHELD), each.flag(Flag.LEAVING))
+    withheld = (each.flag(Flag.WITHHELD), each.flag(Flag.LEAVING), each.flag(Flag.YIELDING))
     if each.phase() != Phase.SERVING or Admission.CLOSED in withheld or each.is_worker:
         return Admission.CLOSED
     if any(withheld) or each.flag(Flag.SILENT) is not None or each.flag(Flag.SOUR) is not None:
@@ -37,16 +40,39 @@ def _admission(each: Server) -> Admission:
     return Admission.OPEN
 
 
+def _demand(each: Server, state: HostState, others: list[Server]) -> Demand:
+    """Say what a request can expect of a model on demand that is not open."""
+    if state["attempt"]:
+        return Demand.SWITCHING
+    if not each.is_wakeable():
+        return Demand.FAILED
+    if each.is_awake():
+        return Demand.LOADING if each.phase() in (Phase.WAITING, Phase.STARTING) else Demand.ASLEEP
+    awake = [other.policy["on_demand"] for other in others if other.is_awake()]
+    return Demand.ROOM if turns.has_room(each.policy["on_demand"], awake) else Demand.ASLEEP
+
+
+def _lines(each: Server, state: str) -> list[str]:
+    more = f" {each.ledger()['failed_at']:.3f}" if each.is_on_demand else ""
+    return [
+        f"{name} {state} {each.release['port']} {each.key}{more}\n" for name in (each.name, *each.release["aliases"])
+    ]
+
+
 def refresh(platform: Platform) -> None:
     """Write the list of admitted servers, which the proxy reads at each request."""
     if (group := platform.door_group()) is None:
         return
     with platform.exclusive("door"):
-        lines = []
+        lines, admitted, state = [], set(), Records(platform).state()
         for each in server.running(platform):
             if (admission := _admission(each)) != Admission.CLOSED:
-                names = (each.name, *each.release["aliases"])
-                lines += [f"{name} {admission} {each.release['port']} {each.key}\n" for name in names]
+                lines += _lines(each, admission)
+                admitted.add(each.name)
+        on_demand = [] if state["stopped"] else server.on_demand(platform, state)
+        for each in on_demand:
+            if each.name not in admitted and each.flag(Flag.LEAVING) is None:
+                lines += _lines(each, _demand(each, state, on_demand))
         text = "".join(lines)
         if text.strip() != platform.read(ADMITTED):
             platform.write(ADMITTED, text, 0o640, group)
@@ -68,6 +94,39 @@ def admit(each: Server) -> None:
     refresh(each.platform)
     if was_withheld and _exists(each.platform):
         each.platform.sleep(NOTICE_ADMIT_SECONDS)
+
+
+def set_yielding(platform: Platform, servers: list[Server], chosen: list[Server]) -> bool:
+    """Close the door to the chosen ones of these servers alone, and say whether that changed anything.
+
+    It needs no notice: a gateway holds a request that such a door refuses.
+    """
+    names = {each.name for each in chosen}
+    wrong = [each for each in servers if (each.flag(Flag.YIELDING) is not None) != (each.name in names)]
+    for each in wrong:
+        if each.name in names:
+            each.set_flag(Flag.YIELDING, Admission.CLOSED)
+        else:
+            each.clear_flag(Flag.YIELDING)
+    if wrong:
+        refresh(platform)
+    return bool(wrong)
+
+
+def put_to_sleep(each: Server) -> None:
+    """Stop a model on demand that has no request open, and let the next request start it."""
+    each.stop()
+    each.clear_flag(Flag.YIELDING)
+    each.clear_flag(Flag.WITHHELD)
+    refresh(each.platform)
+
+
+def hand_over(each: Server) -> None:
+    """Offer a verified server to clients: running, or if it is on demand, asleep."""
+    if each.is_on_demand:
+        put_to_sleep(each)
+    else:
+        admit(each)
 
 
 def _await_clients(each: Server, began: float, say: Say) -> bool:
@@ -108,6 +167,18 @@ def drain(platform: Platform, servers: list[Server], say: Say, flag: Flag = Flag
         f"{name} was stopped with requests still open. timeouts.finish and timeouts.drain say how long it waits"
         for name in sorted(unfinished)
     ]
+
+
+def make_room(platform: Platform, servers: list[Server], say: Say) -> list[str]:
+    """Drain and stop those of these servers that run on demand. Returns the drain's warnings."""
+    awake = [each for each in servers if each.is_on_demand and each.is_awake()]
+    if not awake:
+        return []
+    warnings = drain(platform, awake, say, Flag.YIELDING)
+    for each in awake:
+        each.stop()
+        each.clear_flag(Flag.YIELDING)
+    return warnings
 
 
 def turn_away(each: Server, say: Say) -> None:

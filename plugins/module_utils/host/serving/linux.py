@@ -20,7 +20,6 @@ from ...endpoint.client import Endpoint
 from ..base import containers, processes, system
 from ..base.disk import LocalDisk
 from ..probing import gpus
-from . import door
 
 AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
 # In /proc/net/tcp: established, connecting, and closed with a reply still to pass on.
@@ -108,6 +107,12 @@ class Linux(LocalDisk):
                 return True
         return False
 
+    def door_note(self, kind: str, port: int) -> float:
+        try:
+            return os.stat(f"{access.PROXY_RUN}/{kind}{port}").st_mtime
+        except FileNotFoundError:
+            return 0
+
     def ask(self, address: str) -> LinkAnswer | None:
         try:
             with socket.create_connection((address, STATE_PORT), 3) as connection, connection.makefile("rb") as stream:
@@ -117,10 +122,3 @@ class Linux(LocalDisk):
 
 
 LOCAL = Linux()
-
-
-def build_door() -> None:
-    """Make the list of admitted servers, which the proxy needs before it starts."""
-    if account := system.account(access.PROXY.user):
-        system.make_folder(access.ADMITTED.parent, 0o750, account[1])
-        door.refresh(LOCAL)

@@ -34,8 +34,8 @@ def summary(ids: dict[str, str]) -> str:
 
 
 def enable_at_boot(platform: Platform, servers: Iterable[Server]) -> None:
-    """Enable exactly these servers' units at boot."""
-    wanted, enabled = {each.unit for each in servers}, platform.servers_at_boot()
+    """Enable exactly these servers' units at boot, but for those that start on demand."""
+    wanted, enabled = {each.unit for each in servers if not each.is_on_demand}, platform.servers_at_boot()
     if wanted - enabled:
         platform.set_at_boot(wanted - enabled, True)
     if enabled - wanted:
@@ -56,13 +56,17 @@ def _bring_back(each: Server, state: HostState, say: Say) -> None:
     earlier = state["verified"].pop(each.name, None)
     if each.ledger()["endangered"]:
         raise HostError("its last start endangered the host, so it stays stopped. `sparkfleet start` tries again")
-    if each.health() not in (Health.HEALTHY, Health.STARTING):
+    if each.health() not in (Health.HEALTHY, Health.STARTING, Health.LOADING):
+        for warning in door.make_room(each.platform, server.on_demand(each.platform, state), say):
+            say(warning)
         door.close(each)
         each.stop()
         each.start()
     each.await_ready(say, patient=True)
     state["verified"][each.name] = verify(each, earlier)
-    door.admit(each)
+    if each.is_on_demand and not each.is_withheld():
+        door.drain(each.platform, [each], say)
+    door.hand_over(each)
 
 
 class Restoration:
@@ -108,6 +112,8 @@ class Restoration:
                 self._restore(each)
         self.state["attempt"] = None
         self._save()
+        with going_on(self.warnings, "the front door was not told"):
+            door.refresh(self.platform)
         with going_on(self.warnings, "the units that start at boot could not be set"):
             enable_at_boot(self.platform, good.values())
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from ...contract import paths
 from ...contract.errors import HostError
-from ...contract.release import Release, is_external, is_worker
+from ...contract.release import Release, is_external, is_on_demand, is_worker
 from ...contract.state import Failure, Health, HostState, Ledger, Service
 from ...contract.status import Ending, Phase, ServerStatus
 from ...contract.words import Say, Word
@@ -21,6 +21,8 @@ from ..base.records import Records
 # Shorter ones would blank ordinary words out of a log.
 _SHORTEST_SECRET = 6
 _FULL_DISK = 16 << 20
+# In these, a server may hold memory.
+_AWAKE = (Phase.WAITING, Phase.STARTING, Phase.SERVING, Phase.STOPPING)
 
 
 class Flag(Word):
@@ -39,6 +41,8 @@ class Flag(Word):
     SOUR = "sour"
     # Docker or the host is about to stop.
     LEAVING = "leaving"
+    # A model on demand is to give its room to another.
+    YIELDING = "yielding"
 
 
 class StartTimedOut(HostError):
@@ -64,7 +68,7 @@ class Server:
         self.platform, self.records = platform, Records(platform)
         self.release = release
         self.name, self.slug, self.policy = release["name"], release["slug"], release["policy"]
-        self.is_worker = is_worker(release)
+        self.is_worker, self.is_on_demand = is_worker(release), is_on_demand(release)
         self.unit = f"sparkfleet-server@{self.slug}.service"
         self.scratch = scratch_of(self.slug)
         self.status_file = self.scratch / "status.json"
@@ -97,8 +101,20 @@ class Server:
     def phase(self) -> Phase | None:
         return self.status().get("phase")
 
+    def is_awake(self) -> bool:
+        return self.phase() in _AWAKE
+
     def ledger(self) -> Ledger:
         return self.records.ledger(self.slug)
+
+    def has_spent_budget(self) -> bool:
+        ledger = self.ledger()
+        # A start that is under way counts as a failure until it succeeds.
+        return ledger["strikes"] > self.policy["watchdog"]["restarts"] and not self.is_awake()
+
+    def is_wakeable(self) -> bool:
+        """Say whether a request may start it: it has not failed its checks, nor too many starts."""
+        return not (self.is_withheld() or self.has_spent_budget())
 
     def service(self) -> Service:
         return self.ledger()["service"].get(self.release["id"], no_service())
@@ -142,6 +158,20 @@ class Server:
     def health(self, is_active: bool | None = None) -> Health:
         """Look at the server now. A caller that knows whether its unit is active spares the question."""
         status = self.status()
+        found = self._health(status, is_active)
+        if not self.is_on_demand or found == Health.HEALTHY:
+            return found
+        if self.records.state()["stopped"] or not self.is_wakeable():
+            return found
+        if found == Health.STARTING:
+            return Health.LOADING
+        # It can be stopped for another model while we look.
+        is_lost = (
+            status.get("phase") == Phase.SERVING and self.status() == status and self.platform.is_active(self.unit)
+        )
+        return found if is_lost and found == Health.UNRESPONSIVE else Health.ASLEEP
+
+    def _health(self, status: ServerStatus, is_active: bool | None) -> Health:
         if status.get("release") != self.release["id"]:
             return Health.DOWN
         if is_active is None:
@@ -181,14 +211,22 @@ class Server:
             self.set_flag(Flag.TRIAL, self.release["id"])
         self.platform.start_unit(self.unit)
 
+    def wake(self) -> None:
+        """Start a model on demand, on the budget that it has left."""
+        if self.platform.is_active(self.unit):
+            self.stop()  # its last supervisor is about to end
+        self.platform.remove(self.status_file)
+        self.platform.start_unit(self.unit)
+
     def retry(self) -> None:
-        """Give a server whose budget is spent one more start."""
+        """Give a server whose budget is spent one more start: now, or if it is on demand, at its next request."""
         ledger = self.ledger()
         ledger["strikes"], ledger["retry_at"] = self.policy["watchdog"]["restarts"], 0
         ledger["retries"] += 1
         self.stop()
         self.records.save_ledger(self.slug, ledger)
-        self.platform.start_unit(self.unit)
+        if not self.is_on_demand:
+            self.platform.start_unit(self.unit)
 
     def kill(self, failure: Failure, why: str) -> None:
         """End the engine's processes at once, and leave the reason for its supervisor."""
@@ -233,6 +271,10 @@ def last_good(platform: Platform, state: HostState | None = None) -> dict[str, S
     records = Records(platform)
     releases = records.releases((state or records.state())["last_good"])
     return {name: Server(platform, release) for name, release in releases.items()}
+
+
+def on_demand(platform: Platform, state: HostState | None = None) -> list[Server]:
+    return [each for each in last_good(platform, state).values() if each.is_on_demand]
 
 
 def slugs(platform: Platform) -> list[str]:

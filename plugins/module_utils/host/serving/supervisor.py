@@ -77,7 +77,7 @@ class Supervisor:
                 raise HostError(f"the engine exited with status {status} while it started")
             if self.platform.monotonic() > deadline:
                 raise StartTimedOut(f"the engine did not answer within {limit:g} s (timeouts.start)")
-            self.platform.sleep(0.1)
+            self.platform.sleep(0.05 if server.is_on_demand else 0.1)
         self.platform.load(release, server.endpoint(limit))
         return self.engine
 
@@ -138,9 +138,10 @@ class Supervisor:
                 self.budget.strike(True)
                 self.await_room()
                 self.budget.strike(True, is_starting=True)
+                began = self.platform.monotonic()
                 engine = self.launch()
-            self.budget.strike(False)
-            self.status["counted_until"] = self.platform.time()
+            self.budget.started(self.platform.monotonic() - began)
+            self.status["counted_until"] = self.status["ready_at"] = self.platform.time()
             self.report(Phase.SERVING)
             if not self.server.is_worker:
                 self.platform.background(lambda: door.mind(self.server))
@@ -178,6 +179,8 @@ class Supervisor:
             # One that ran the host out of memory by starting would do so again.
             endangered_host = bool(killed) and self.status["phase"] != Phase.SERVING
             is_final, why = self.budget.spend(why, self.failure(), endangered_host)
+        # A model on demand is started again by its next request.
+        is_final |= self.server.is_on_demand
         self.platform.log(why)
         self.report(Phase.HALTED if is_final else Phase.ENDED, why)
         return DO_NOT_RESTART if is_final else RESTART
@@ -187,7 +190,8 @@ class Supervisor:
         self.report(Phase.STOPPING)
         self.end_engine(self.server.policy["timeouts"]["stop"])
         self.budget.strike(False)
-        self.count_service()
+        # A model on demand may never run for long, so a turn with no failure makes it stable.
+        self.count_service(is_stable=self.server.is_on_demand)
         self.report(Phase.HALTED, "its service was stopped")
 
     def run(self) -> int:

@@ -29,6 +29,7 @@ def of_server(each: Server, is_active: bool) -> ServerSurvey:
         served_seconds=each.served_seconds(),
         failures=each.service()["failures"],
         retry_at=ledger["retry_at"],
+        start_seconds=ledger["start_seconds"],
     )
 
 

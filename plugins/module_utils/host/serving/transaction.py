@@ -50,7 +50,7 @@ class Switch:
         self.removed = [name for name in self.old if name not in self.new]
         # Of the models whose release stays.
         self.health = {name: self.old[name].health() for name in self.new if name not in self.changed}
-        self.repaired = [name for name in self.health if self.health[name] in (Health.DOWN, Health.UNRESPONSIVE)]
+        self.repaired = [name for name in self.health if self.needs_start(name)]
         self.touched = self.removed + self.changed + self.repaired
         self.is_repair = not (self.changed or self.removed)
         self.attempt = recovery.open_attempt(platform, request["by"], self.target, self.touched)
@@ -62,6 +62,23 @@ class Switch:
         self.neighbours = Neighbours([])
         self.warnings: list[str] = []
         self.gate = Gate(request.get("gate"), say)
+
+    def needs_start(self, name: str) -> bool:
+        """Say whether a server whose release stays has to be started: it is down, or is on demand and to be checked."""
+        old, new, health = self.old[name], self.new[name], self.health[name]
+        if health in (Health.DOWN, Health.UNRESPONSIVE):
+            return True
+        if not (old.is_on_demand or new.is_on_demand):
+            return False
+        is_asked_for = name == self.request.get("awake") and (health == Health.ASLEEP or self.changed)
+        is_due = self.is_stale(new) or self.request.get("verify") or name in self.state["unrestored"]
+        return bool(is_asked_for or is_due or old.is_on_demand != new.is_on_demand)
+
+    def lasting(self, names: list[str]) -> list[Server]:
+        """Return those of these models' new servers that go on running after their checks."""
+        return [
+            self.new[name] for name in names if not self.new[name].is_on_demand or name == self.request.get("awake")
+        ]
 
     def refuse_what_cannot_work(self) -> None:
         """Raise, before anything is stopped, if a release that is to start could not."""
@@ -121,9 +138,13 @@ class Switch:
                 self.step(Step.AGREE)
                 members.agree(self.platform, self.new[name].release, self.say)
         leaving = [self.old[name] for name in self.touched if name in self.old]
-        if not leaving:
+        # Whatever starts may need the room of those that run on demand.
+        starts = self.changed or self.repaired
+        others = [each for each in self.old.values() if starts and each.is_on_demand and each not in leaving]
+        if not (leaving or others):
             return
         self.step(Step.DRAIN)
+        self.warnings += door.make_room(self.platform, others, self.say)
         self.warnings += door.drain(self.platform, leaving, self.say)
         self.gate.measure_old([each for each in leaving if each.name in self.changed])
         self.step(Step.STOP)
@@ -144,13 +165,16 @@ class Switch:
         self.check(each)
         self.gate.judge(each)
         self.neighbours.confirm()
-        door.admit(each)
+        if each.name == self.request.get("awake"):
+            door.admit(each)
+        else:
+            door.hand_over(each)
 
     def confirm_alive(self) -> None:
         """Raise if a server has died since it passed its checks, perhaps of the next one's start."""
-        for name in self.changed + self.repaired:
-            self.current = self.new[name]
-            self.current.await_ready(self.say)
+        for each in self.lasting(self.changed + self.repaired):
+            self.current = each
+            each.await_ready(self.say)
         self.current = None
 
     def soak(self, seconds: float) -> None:
@@ -159,9 +183,9 @@ class Switch:
         while self.platform.monotonic() < deadline:
             self.confirm_alive()
             self.platform.sleep(0.2)
-        for name in self.changed:
-            self.current = self.new[name]
-            self.check(self.current)
+        for each in self.lasting(self.changed):
+            self.current = each
+            self.check(each)
         self.current = None
         self.neighbours.confirm()
 
@@ -171,13 +195,15 @@ class Switch:
         starting = [self.new[name] for name in self.repaired + self.changed]
         if starting:
             kept = [self.old[name] for name, health in self.health.items() if health == Health.HEALTHY]
-            self.neighbours = Neighbours(kept)
+            self.neighbours = Neighbours([each for each in kept if not each.is_on_demand])
         self.stop_old()
+        # Those on demand are checked beside those that are always on.
         # A shared model comes last, so that little can fail here once the other hosts have kept it.
+        starting.sort(key=lambda each: (each.is_on_demand, each.name == self.request.get("awake")))
         for each in sorted(starting, key=lambda each: bool(group_of(each.release))):
             self.start_new(each)
         self.confirm_alive()
-        if self.request.get("soak") and self.changed:
+        if self.request.get("soak") and self.lasting(self.changed):
             self.soak(self.request["soak"])
         for name in self.changed:
             if self.new[name].is_worker:
@@ -229,11 +255,11 @@ class Switch:
         """Do what follows from a commit. A failure here leaves the new set serving, and so is only a warning."""
         with going_on(self.warnings, "the release is kept, but its units could not be set in order; run this again"):
             recovery.settle(self.platform, self.state)
-            for name in self.changed:
+            for each in self.lasting(self.changed):
                 # One that died just now, still on trial, was not restarted by its unit.
-                if self.new[name].phase() == Phase.HALTED:
-                    self.new[name].stop()
-                    self.new[name].start()
+                if each.phase() == Phase.HALTED:
+                    each.stop()
+                    each.start()
         usual = Event.REPAIRED if self.is_repair else Event.DEPLOYED
         self.note(self.request.get("event", usual), summary(self.target))
 
@@ -277,7 +303,8 @@ class Switch:
             result["error"], result["log"] = str(error), error.log
         if self.current:
             self.blame(self.current, error, result)
-        for each in self.neighbours.silenced:
+        failed_on_demand = [self.current] if self.current and self.current.is_on_demand else []
+        for each in self.neighbours.silenced + failed_on_demand:
             with going_on(self.warnings, f"{each.name} could not be stopped"):
                 each.stop()
         self.attempt["touched"] += [each.name for each in self.neighbours.ended()]
@@ -321,7 +348,7 @@ class Switch:
         warnings = self.warnings + self.gate.warnings
         result = JobResult(changed=bool(self.touched), notes=self.gate.notes, warnings=warnings)
         for name, each in self.new.items():
-            if name in self.touched:
+            if name in self.touched or each.is_on_demand:
                 continue
             is_stale = self.is_stale(each)
             if is_stale or self.request.get("verify") or self.health[name] == Health.STARTING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...contract.caretaking import SETTINGS, CaretakerRequest
 from ...contract.errors import HostError
-from ...contract.jobs import JobRequest, JobResult, StopRequest, StoredRelease, SwitchRequest
-from ...contract.state import Event, Health, HostState, Mark, is_stopped_on_purpose
+from ...contract.jobs import JobRequest, JobResult, StartRequest, StopRequest, StoredRelease, SwitchRequest
+from ...contract.state import WELL, Event, HostState, Mark, is_stopped_on_purpose
 from ...contract.status import Phase
 from ...contract.units import now
 from ...contract.words import Say
@@ -30,8 +30,19 @@ def _drain_and_stop(platform: Launcher, mark: Mark, say: Say) -> list[str]:
     return warnings
 
 
+def _put_to_sleep(platform: Launcher, name: str, say: Say) -> JobResult:
+    with recovery.switch_lock(platform, say):
+        awake = [each for each in server.on_demand(platform) if each.name == name and each.is_awake()]
+        warnings = door.make_room(platform, awake, say)
+        door.refresh(platform)
+    note = f"{name} is stopped, and its next request starts it again" if awake else f"{name} was not running"
+    return {"changed": bool(awake), "notes": [note], "warnings": warnings}
+
+
 def stop(request: StopRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     """Stop the servers. They stay stopped, across boots and runs, until someone starts them."""
+    if name := request.get("model"):
+        return _put_to_sleep(platform, name, say)
     records, reason = Records(platform), request.get("reason", "")
     with recovery.switch_lock(platform, say):
         state = records.state()
@@ -49,11 +60,13 @@ def _to_last_good(request: JobRequest, records: Records) -> SwitchRequest:
     return SwitchRequest(by=request["by"], rollout=request["rollout"], data_dir=request["data_dir"], releases=[*stored])
 
 
-def start(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
+def start(request: StartRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     records = Records(platform)
     with recovery.switch_lock(platform, say):
         records.save_state({**records.state(), "stopped": None}, may_wait=True)
-        return Switch(platform, {**_to_last_good(request, records), "event": Event.STARTED}, say).run()
+        door.refresh(platform)
+        same = _to_last_good(request, records)
+        return Switch(platform, {**same, "event": Event.STARTED, "awake": request.get("model", "")}, say).run()
 
 
 def pause(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
@@ -100,7 +113,7 @@ def undrain(platform: Launcher = LAUNCHER) -> None:
 def verify(request: JobRequest, say: Say, platform: Launcher = LAUNCHER) -> JobResult:
     with recovery.switch_lock(platform, say):
         for name, each in server.last_good(platform).items():
-            if (health := each.health()) != Health.HEALTHY:
+            if (health := each.health()) not in WELL:
                 raise HostError(f"{name} is {health}; `sparkfleet start` or site.yml brings it back")
         return Switch(platform, {**_to_last_good(request, Records(platform)), "verify": True}, say).run()
 

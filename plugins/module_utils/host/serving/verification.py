@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from ...contract.errors import HostError
@@ -10,6 +11,7 @@ from ...contract.release import Release, peers_of
 from ...contract.state import CheckResult, Verdict, Verified
 from ...contract.units import now
 from ...endpoint import checks
+from ...endpoint.client import Fault
 from ..probing import memory
 from . import members
 from .server import Flag, Server
@@ -52,6 +54,18 @@ def verify(server: Server, earlier: Verified | None = None, last_good_tok_s: flo
     return found
 
 
+def stated_context(server: Server) -> int:
+    """Ask the engine for its longest context. It is 0 if the engine does not say."""
+    session = checks.Session(server.endpoint(2), server.name)
+    try:
+        if server.release["engine"] == "ollama":
+            return int(json.loads(session.endpoint.text("/api/ps"))["models"][0]["context_length"])
+        checks.listed(session, {})
+        return int(session.context)
+    except (Fault, ValueError, LookupError, TypeError):
+        return 0
+
+
 def _clock_trouble(server: Server) -> str:
     for card in chosen_cards(server.platform.cards(), server.release["devices"])[:1]:
         if card["mhz"] and card["max_mhz"] and card["mhz"] < card["max_mhz"] * _STUCK_CLOCK:
@@ -86,7 +100,7 @@ def _run_checks(server: Server, last_good_tok_s: float) -> Verified:
             raise HostError(f"the check {result['name']} failed: {result['detail']}", server.log(since))
     if server.container() != container or not server.owns_port():
         raise HostError("its container did not last through the checks", server.log(since))
-    found: Verified = {"checks": results}
+    found: Verified = {"checks": results, "context": session.context or stated_context(server)}
     if session.figures:
         found["ttft_ms"], found["tok_s"] = session.figures["ttft_ms"], session.figures["tok_s"]
     return found
