@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 
-from . import bench_gateway, bench_load, fleet
+from . import bench_gateway, bench_load, bench_swap, fleet
 from .common import STATE, LabError
 from .user import PROGRAMS, Lab, execute
 
@@ -127,6 +127,7 @@ def planning() -> None:
 
 ON_THE_LAB = {
     "outage": outage,
+    "swap": bench_swap.main,
     "1": one_host,
     "4": four_hosts,
     "16": sixteen_hosts,

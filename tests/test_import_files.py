@@ -130,14 +130,15 @@ models:
       -m "/srv/my ${MODEL_ID}.gguf"
     env: [CUDA_VISIBLE_DEVICES=1]
     aliases: [gpt-4o]
+    ttl: 90
     filters: {stripParams: top_p}
   boxed: {cmd: "docker run -p ${PORT}:8000 vllm/vllm-openai org/m"}
   speech: {cmd: whisper-server}
 """)
     assert entries == {
         "coder": {"engine": "llamacpp", "model": "/srv/my coder.gguf", "aliases": ["gpt-4o"], "gpus": [1]}
-        | {"args": {"ctx-size": 4096}},
-        "boxed": {"engine": "vllm", "image": "vllm/vllm-openai", "model": "org/m"},
+        | {"on_demand": True, "idle_minutes": 1.5, "args": {"ctx-size": 4096}},
+        "boxed": {"engine": "vllm", "image": "vllm/vllm-openai", "model": "org/m", "on_demand": True},
     }
     assert all(word in "".join(notes) for word in ("filters", "speech is left out", "at once"))
 

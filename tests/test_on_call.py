@@ -156,6 +156,7 @@ def test_an_advised_command_reaches_the_same_inventory_and_shows_no_extra_variab
 def test_status_fits_100_columns_with_long_names():
     probation = {"served_seconds": 7200, "hours": 12, "failures": 1}
     model = {"release": "0" * 12, "health": "healthy", "is_restarting": False, "restarts": 1, "probation": probation}
+    model |= {"on_demand": True, "start_seconds": 283}
     troubles = [advice.fault("word " * 60, "start")]
     one = {"state": "held", "commit": "abcdef1-dirty", "services": {"gateway": "stopped"}, "advice": troubles}
     text = status_view.render(

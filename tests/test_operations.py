@@ -71,7 +71,7 @@ def test_under_check_only_the_calls_that_read_reach_the_host(tmp_path):
     dry = action(call, run, check=True, replies=lambda *_: {})
     for name in operations.CALLS:
         dry.act({"name": name})
-    assert dry.sent == ["inspect", "survey", "history", "logs", "ask"]
+    assert dry.sent == ["inspect", "survey", "history", "logs", "ask", "summary", "usage"]
     with pytest.raises(Refused, match="under --check"):
         dry.call(operations.UNLOCK, {"run": None})
     run.work["a"] = IDLE

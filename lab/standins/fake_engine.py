@@ -42,6 +42,8 @@ FAULTS = {
     "bad-tools": "the third tool call comes as text",
     "bad-streamed-tools": "the same, in streams alone",
     "bad-embeddings": "one vector for every text",
+    "ranks-backwards": "the least relevant document first",
+    "deaf": "transcribes every recording as nothing",
     "blind": "ignores images",
     "truncates": "drops the start of long prompts",
     "on-cpu": "Ollama with a part of the model on the CPU",
@@ -182,9 +184,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.body = self.rfile.read(int(self.headers["Content-Length"]))
-        request = json.loads(self.body)
         if self.refused():
             return
+        if self.headers.get_content_maintype() == "multipart":
+            return self.transcribe()
+        request = json.loads(self.body)
         if self.server.fault == "errors":
             return self.reply(500, {"error": {"message": "EngineCore encountered an issue."}})
         if self.server.fault == "dies":
@@ -195,12 +199,24 @@ class Handler(BaseHTTPRequestHandler):
             texts = ["cat"] * len(request["input"]) if self.server.fault == "bad-embeddings" else request["input"]
             vectors = [[text.count(letter) for letter in "abcdefghijklmnopqrstuvwxyz"] for text in texts]
             return self.reply(200, {"data": [{"index": at, "embedding": vector} for at, vector in enumerate(vectors)]})
+        if self.path.endswith("/rerank") and "documents" in request:
+            return self.rerank(request["query"], request["documents"])
         self.server.requests += 1
         try:
             with self.server.slot:
                 self.complete(request)
         finally:
             self.server.requests -= 1
+
+    def rerank(self, query: str, documents: list[str]) -> None:
+        sign, words = -1 if self.server.fault == "ranks-backwards" else 1, set(re.findall(r"\w+", query.lower()))
+        scores = [sign * len(words & set(re.findall(r"\w+", each.lower()))) for each in documents]
+        results = [{"index": at, "relevance_score": score} for at, score in enumerate(scores)]
+        self.reply(200, {"results": results, "usage": {"total_tokens": len(words)}})
+
+    def transcribe(self) -> None:
+        """Hear the one sentence that it knows in any recording."""
+        self.reply(200, {"text": "" if self.server.fault == "deaf" else " The capital of France is Paris."})
 
     def deltas(self, request: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str | None]]:
         if request.get("tools"):
@@ -230,12 +246,16 @@ class Handler(BaseHTTPRequestHandler):
                 return time.sleep(60 if fault == "stalls" else 0)
             if streamed:
                 self.event({"model": model, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
-        usage = {"completion_tokens": count, "prompt_tokens": len(json.dumps(request).split())}
+        usage = {"completion_tokens": count, "prompt_tokens": self.prompt_tokens(request)}
         if not streamed:
             choice = {"index": 0, "message": message, "finish_reason": finish}
             return self.reply(200, {"model": model, "choices": [choice], "usage": usage})
-        self.event({"model": model, "choices": [], "usage": usage})
+        if (request.get("stream_options") or {}).get("include_usage"):
+            self.event({"model": model, "choices": [], "usage": usage})
         self.wfile.write(b"data: [DONE]\n\n")
+
+    def prompt_tokens(self, request: dict[str, Any]) -> int:
+        return len(json.dumps(request.get("messages") or request.get("prompt") or request.get("input")).split())
 
     def event(self, document: dict[str, Any]) -> None:
         self.wfile.write(f"data: {json.dumps(document)}\n\n".encode())

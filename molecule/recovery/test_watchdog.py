@@ -37,11 +37,14 @@ def test_a_saturated_server_is_left_alone(lab, node):
 
 
 def test_a_crash_loop_with_exit_status_0_ends_at_the_budget_and_says_so(lab, node):
+    # On probation, the host would go back to the release before.
+    lab.set(probation_hours=0)
     lab.override(watchdog=QUICK, args={"fake-life-seconds": 3})
     assert "is out of service while it restarts" in lab.site()
     wait_for("the end", lambda: node.succeeds(f"systemctl is-failed {UNIT}"))
     assert node.sh(f"journalctl -u {UNIT} | grep -c argv:.*fake-life-seconds") == "3"
-    assert "exited with status 0; it stays stopped, as its budget of 2 restarts is spent" in lab.cli("doctor", ok=False)
+    said = " ".join(lab.cli("doctor", ok=False).split())
+    assert "exited with status 0; it stays stopped, as its budget of 2 restarts is spent" in said
     node.reboot()
     wait_for("the refusal", lambda: node.succeeds(f"systemctl is-failed {UNIT}"))
     assert node.sh("docker ps -q") == ""

@@ -187,7 +187,7 @@ class Process:
         return has_failed
 
     def door_note(self, kind, port):
-        return self.host.door_notes.get((kind, port), -1e9)
+        return min(self.host.door_notes.get((kind, port), -1e9), self.world.now)
 
     def ask(self, address):
         other = self.host.fleet.at(address)

@@ -197,6 +197,9 @@ class Server:
 
     def stop(self) -> None:
         self.platform.stop_unit(self.unit)
+        if self.is_awake():
+            # Its supervisor died before it could say so.
+            self.set_status({**self.status(), "phase": Phase.HALTED, "why": "its service was stopped"})
         self.clear_flag(Flag.TRIAL)
 
     def start(self, on_trial: bool = False) -> None:

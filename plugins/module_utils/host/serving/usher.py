@@ -76,13 +76,22 @@ class Usher:
             # Its supervisor has counted that, and the door tells those who wait.
             self.platform.log(f"{each.name} did not start: {error}")
 
-    def _act(self) -> None:
+    def _mend(self) -> None:
+        """Finish a stop that was cut short. The model would count as running for ever."""
+        for each in self.servers:
+            if each.is_awake() and not self.platform.is_active(each.unit):
+                each.stop()
+        door.refresh(self.platform)
+
+    def _act(self, is_survey: bool) -> None:
         """Take the next step. The caller holds the switch lock."""
         state = self.records.state()
         self.servers = server.on_demand(self.platform, state)
         is_leaving = any(each.flag(Flag.LEAVING) is not None for each in server.running(self.platform))
         if state["attempt"] or state["stopped"] or is_leaving:
             return
+        if is_survey:
+            self._mend()
         awake = {each.name: each for each in self.servers if each.is_awake()}
         tenants = [self._tenant(each) for each in awake.values()]
         if not (newcomer := self._next_in_queue()):
@@ -104,5 +113,5 @@ class Usher:
             self.servers, self.surveyed_at = server.on_demand(self.platform), self.platform.monotonic()
         if self.servers and (is_due or any(map(self._is_wanted, self.servers))):
             with self.platform.exclusive("switch"):
-                self._act()
+                self._act(is_due)
         self.platform.sleep(LOOK_SECONDS if self.servers else SURVEY_SECONDS)
