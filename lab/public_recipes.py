@@ -25,7 +25,7 @@ from .imports import real_compose
 def _hardware(document: dict[str, Any]) -> str | None:
     """Names the hardware that a recipe is for, or None for another engine or hardware that is not ours."""
     if "meta" not in document:
-        return "dgx-spark" if document.get("runtime", "vllm") == "vllm" else None
+        return "dgx-spark" if document.get("runtime", "vllm") in ("vllm", "sglang") else None
     listed = [] if "omni" in document["meta"]["tasks"] else document["meta"].get("hardware") or {}
     return next((name for name, each in PROFILES.items() if any(key.startswith(each.id) for key in listed)), None)
 
@@ -47,17 +47,19 @@ def _flags(document: dict[str, Any], variant: str, hardware: str) -> set[str]:
     else:
         text = re.sub(r"(?m)^\s*#.*", "", document["command"])
     names = [name.replace("_", "-") for name in re.findall(r"(?:^|\s)--?([a-zA-Z][\w-]*)", text)]
-    return {ENGINES["vllm"].short_flags.get(name, name) for name in names}
+    engine = ENGINES["sglang" if document.get("runtime") == "sglang" else "vllm"]
+    return {engine.short_flags.get(name, name) for name in names}
 
 
-def outcome(text: str, document: dict[str, Any]) -> str:
+def outcome(text: str, document: dict[str, Any], fleet: Path) -> str:
+    """Imports a recipe, and plans it in a fleet folder that has the collections' mods."""
     try:
-        entries, notes = convert(text)
+        entries, notes = convert(text, folder=fleet)
     except BadInput as error:
         return f"refused: {error}"
     ((name, entry),), hardware, findings = entries.items(), _hardware(document) or "dgx-spark", Findings()
     hosts = {f"h{number}": {"hardware": hardware, "models": entries} for number in range(entry.get("nodes") or 1)}
-    host = plan_fleet(hosts, Path.cwd(), Lock(), findings).hosts["h0"]
+    host = plan_fleet(hosts, fleet, Lock(), findings).hosts["h0"]
     review(host, Lock(), findings)
     if findings.failed:
         return f"does not plan: {findings.text().splitlines()[-1]}"
@@ -68,21 +70,23 @@ def outcome(text: str, document: dict[str, Any]) -> str:
     return "plans, flagged as incomplete" if any("INCOMPLETE" in note for note in notes) else "plans"
 
 
-def _judged(path: Path) -> tuple[str, str] | None:
+def _judged(path: Path, fleet: Path) -> tuple[str, str] | None:
     """Gives a file's group and its outcome, or None if it is neither a recipe nor a Compose file with an engine."""
     if real_compose.starts_a_model(text := path.read_text()):
         return "Compose", real_compose.outcome(path)
     document = yaml.safe_load(text) if path.suffix == ".yaml" else None
     if isinstance(document, dict) and "model" in document and {"meta", "command"} & set(document):
-        return "ours" if _hardware(document) else "other", outcome(text, document)
+        return "ours" if _hardware(document) else "other", outcome(text, document, fleet)
     return None
 
 
 def main(folders: list[str]) -> None:
+    # sparkrun looks for a mod in eugr's collection too.
+    fleet = next((Path(each) for each in folders if Path(each, "mods").is_dir()), Path.cwd())
     for folder in folders:
         counts: Counter[str] = Counter()
         for path in sorted(Path(folder).rglob("*.y*ml")):
-            if judged := _judged(path):
+            if judged := _judged(path, fleet):
                 group, result = judged
                 counts[f"{group}, {result.partition(':')[0]}"] += 1
                 if ":" in result:

@@ -10,10 +10,11 @@ from .common import ROOT
 
 
 def commands(engine: str) -> dict[str, list[str]]:
-    """Return a command for each recipe, each hardware that it claims, and each rank."""
+    """Return a command for each recipe, each hardware that it claims, and each rank. Those for a fork are left out."""
     found: dict[str, list[str]] = {}
     for name, recipe in catalog.bundled().items():
-        for kind in recipe["variants"] if recipe["engine"] == engine else []:
+        is_for_fork = recipe.get("args", {}).get("load-format") == "b12x"
+        for kind in recipe["variants"] if recipe["engine"] == engine and not is_for_fork else []:
             entry = {"recipe": name, "aliases": ["org/Other"]} | ({"thinking": False} if engine != "ollama" else {})
             hosts = {
                 f"rank {rank}": {"hardware": kind, "models": {"m": entry}} for rank in range(recipe.get("nodes", 1))

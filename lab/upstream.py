@@ -1,4 +1,4 @@
-"""python -m lab.upstream: has the newest vLLM and llama.cpp read the command of every bundled recipe.
+"""python -m lab.upstream: has the newest vLLM, SGLang and llama.cpp read the command of every bundled recipe.
 
 The exit status is 0 only if every command was read and accepted.
 """
@@ -23,6 +23,12 @@ from .systems import CURRENT
 CANNOT_CHECK = 77
 # A parser that accepts this flag has checked nothing.
 NO_SUCH_FLAG = "--no-such-flag"
+# Those of its requirements that its parser imports. Most of the others need CUDA.
+FOR_SGLANGS_PARSER = {
+    *("aiohttp", "compressed-tensors", "einops", "fastapi", "IPython", "meteorjson", "msgspec", "numpy", "openai"),
+    *("openai-harmony", "partial_json_parser", "pillow", "psutil", "pybase64", "pydantic", "pyzmq", "requests"),
+    *("setproctitle", "transformers", "uvicorn", "xgrammar"),
+}
 
 
 @dataclass
@@ -82,8 +88,11 @@ def _install_vllm(folder: Path) -> tuple[str, list[str]]:
 
 def judge_vllm(python: Path, program: str, commands: dict[str, list[str]]) -> Report:
     """Run the dry parse on each command, with the vLLM that this Python has."""
-    with_control = commands | {NO_SUCH_FLAG: ["vllm", "serve", "model", NO_SUCH_FLAG]}
-    request = json.dumps([recipes.vllm_parse(), with_control])
+    return _judge(python, program, recipes.vllm_parse(), commands, ["vllm", "serve", "model", NO_SUCH_FLAG])
+
+
+def _judge(python: Path, program: str, script: str, commands: dict[str, list[str]], control: list[str]) -> Report:
+    request = json.dumps([script, commands | {NO_SUCH_FLAG: control}])
     # -P, or the lab's own modules would hide vLLM's libraries of the same names.
     output = run(python, "-P", SOURCE / "parse_each.py", input=request)
     results = json.loads(output.splitlines()[-1])
@@ -103,6 +112,26 @@ def vllm() -> Report:
     version, limits = _install_vllm(folder)
     report = judge_vllm(folder / "bin/python", f"vLLM {version}", recipes.commands("vllm"))
     report.limits = ["values that vLLM checks only once it has the model and a GPU", *limits]
+    return report
+
+
+def sglang() -> Report:
+    folder = CACHE / "upstream/sglang"
+    python = folder / "bin/python"
+    if not python.exists():
+        run(sys.executable, "-m", "venv", folder)
+    say(f"installing the newest SGLang in {folder}")
+    install: tuple[str | Path, ...] = (python, "-m", "pip", "install", "--no-compile")
+    run(*install, "--upgrade", "--no-deps", "--only-binary=:all:", "sglang")
+    (wheel,) = metadata.distributions(name="sglang", path=[str(each) for each in folder.glob("lib/*/site-packages")])
+    torch = _cpu_torch(python, "")
+    needs = [need for need in map(Requirement, wheel.requires or []) if need.name in FOR_SGLANGS_PARSER]
+    run(*install, f"torch=={torch}" if torch else "torch", "triton", "torchvision", *map(str, needs))
+    # The dry parse gets what follows `python3 -m sglang.launch_server`, and parse_each.py drops two words.
+    commands = {name: argv[1:] for name, argv in recipes.commands("sglang").items()}
+    control = [*next(iter(commands.values())), NO_SUCH_FLAG]
+    report = _judge(python, f"SGLang {wheel.version}", ENGINES["sglang"].rehearsal([])[2], commands, control)
+    report.limits = ["values that SGLang checks only once it has the model and a GPU", "its own torch and kernels"]
     return report
 
 
@@ -168,9 +197,9 @@ def llamacpp() -> Report:
 
 
 def main() -> int:
-    parts = {"vllm": vllm, "llamacpp": llamacpp}
+    parts = {"vllm": vllm, "sglang": sglang, "llamacpp": llamacpp}
     parser = argparse.ArgumentParser(prog="python -m lab.upstream")
-    parser.add_argument("parts", nargs="*", metavar="vllm|llamacpp", help="by default both")
+    parser.add_argument("parts", nargs="*", metavar="vllm|sglang|llamacpp", help="by default all")
     chosen = parser.parse_args().parts or list(parts)
     if unknown := [name for name in chosen if name not in parts]:
         parser.error(f"there is no part {unknown[0]!r}. Choose from {', '.join(parts)}")

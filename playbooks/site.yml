@@ -41,6 +41,15 @@
           sparkfleet.kit.turn: {rescued: true}
           tags: [always]
 
+- name: Make each patched or home-built image once
+  hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'make') }}"
+  gather_facts: false
+  become: true
+  tags: [stage, serve, image]
+  tasks:
+    - name: Make and share
+      ansible.builtin.import_role: {name: sparkfleet.kit.stage, tasks_from: make}
+
 - name: Stage releases while the old ones serve
   hosts: "{{ lookup('sparkfleet.kit.run', 'hosts', 'stage') }}"
   gather_facts: false

@@ -77,11 +77,20 @@ USAGE = {"prompt_tokens": 30, "completion_tokens": 7, "prompt_tokens_details": {
 DONE = b"data: [DONE]\n\n"
 
 
-@given(cuts, st.sampled_from([{}, {"timings": {"predicted_n": 7}}]))
+@given(cuts, st.sampled_from([{}, {"timings": {"predicted_n": 7}}, {"system_fingerprint": "vllm-1"}]))
 def test_a_count_that_was_not_asked_for_leaves_no_trace(places, timings):
     meter, asked = metering.StreamMeter(True), events(TOKEN, FINISH, {"choices": [], "usage": USAGE, **timings})
     assert passed(meter, asked + DONE, places) == events(TOKEN, FINISH | timings) + DONE
     assert tokens(meter) == (30, 20, 7)
+
+
+def test_ollamas_empty_counts_are_hidden_and_its_fingerprint_is_not_doubled():
+    mark, empty = (
+        {"system_fingerprint": "fp"},
+        {"usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}},
+    )
+    asked = events(TOKEN | empty, FINISH | mark | empty, {"choices": [], **mark, "usage": USAGE})
+    assert passed(metering.StreamMeter(True), asked, []) == events(TOKEN, FINISH | mark)
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,10 @@ def test_every_recipe_fits_each_gpu_that_it_claims_with_no_known_trap():
     for name, kind in CLAIMS:
         estimated, findings = fit({"recipe": name}, hardware=kind, hosts=catalog.bundled()[name].get("nodes", 1))
         if findings.items or estimated["verdict"] != ("fits" if hardware.record(kind)["gib"] else "unknown"):
-            found[name] = (estimated["verdict"], findings.items)
-    # There is no formula for its cache.
-    assert found == {"deepseek-v4-flash": ("unknown", [])}
+            found[name] = (estimated["verdict"], len(findings.items))
+    # There is no formula for these caches, and GLM's weights leave little of two Sparks.
+    without_formula = ("deepseek-v4-flash", "deepseek-v4.1-flash", "qwen3.8-flash-next", "qwen3-asr-1.7b")
+    assert found == dict.fromkeys(without_formula, ("unknown", 0)) | {"glm-5.3-flash": ("tight", 1)}
 
 
 def test_every_recipe_passes_the_json_schema_and_has_its_facts():

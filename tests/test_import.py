@@ -145,7 +145,7 @@ command: vllm serve org/m --max-model-len {length} -tp {ranks} -sc '{{"method":"
         2,
         ARGS | {"tensor-parallel-size": 2},
     )
-    assert "INCOMPLETE: its mods (mods/patch)" in notes
+    assert "INCOMPLETE: the mod patch is not beside the recipe" in notes
     head = "model: org/m\ndefaults: {max_model_len: 4096, speculative_config: %s}\n"
     assert one(head % "{method: mtp}")[0]["args"] == ARGS
     nested, _ = one(
@@ -177,7 +177,7 @@ variants:
         ("vllm serve org/m -sc '{", "never closed"),
         ("vllm serve org/m -sc '{a}'", "--speculative-config has broken JSON"),
         ("docker run --gpus all", "ends before the image"),
-        ("python -m sglang.launch_server --model-path m", "engine: external"),
+        ("trtllm-serve org/m", "engine: container"),
         ("services: 3", "wrong kind of value"),
         ("services: [", "not valid YAML"),
         ("A=xxxxxxxx\n" + "A=$A$A$A$A\n" * 20, "beyond the limit"),

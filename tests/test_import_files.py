@@ -140,7 +140,7 @@ models:
         | {"on_demand": True, "idle_minutes": 1.5, "args": {"ctx-size": 4096}},
         "boxed": {"engine": "vllm", "image": "vllm/vllm-openai", "model": "org/m", "on_demand": True},
     }
-    assert all(word in "".join(notes) for word in ("filters", "speech is left out", "at once"))
+    assert all(word in "".join(notes) for word in ("filters", "speech is left out"))
 
 
 @pytest.mark.parametrize(

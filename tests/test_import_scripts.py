@@ -85,8 +85,8 @@ def test_both_sides_of_a_choice_that_the_host_makes_are_imported():
 
 
 def test_a_command_for_another_engine_leaves_the_rest():
-    entry, notes = one(f"python -m sglang.launch_server --model-path org/m\n{SERVE} 4096")
-    assert (entry, "it starts sglang" in notes) == (PLAIN, True)
+    entry, notes = one(f"trtllm-serve org/m\n{SERVE} 4096")
+    assert (entry, "it starts trtllm" in notes) == (PLAIN, True)
 
 
 def test_an_unset_variable_is_taken_for_neither_the_image_nor_the_model():
@@ -105,9 +105,10 @@ def test_relative_paths_start_from_the_working_folder():
 
 def test_what_an_entry_needs_beyond_its_command_is_said():
     assert one("vllm serve intfloat/multilingual-e5-large")[0]["task"] == "embedding"
-    assert "task" not in one("vllm serve BAAI/bge-reranker-v2-m3")[0]
+    assert one("vllm serve BAAI/bge-reranker-v2-m3")[0]["task"] == "rerank"
+    assert one("vllm serve openai/whisper-large-v3")[0]["task"] == "transcription"
     assert "task" not in one("vllm serve embed-lab/Embedded-Chat-8B")[0]
-    assert "Push it to a registry" in one("docker build -t me/x .\ndocker run me/x vllm serve org/m")[1]
+    assert "Set image_from" in one("docker build -t me/x .\ndocker run me/x vllm serve org/m")[1]
     assert "INCOMPLETE: the container also runs /p.sh" in one("docker run a/b sh -c 'sh /p.sh; vllm serve org/m'")[1]
 
 
@@ -122,7 +123,7 @@ def test_what_an_entry_needs_beyond_its_command_is_said():
         ("exit 0\nvllm serve org/m", "ends on line 1"),
         ("A=1\nif true; then\nvllm serve org/m", "starts on line 2 is never closed"),
         ("if true; then\n  a && && b\nfi\nvllm serve org/m", "is not valid shell"),
-        ("sglang serve org/m", "^it starts sglang"),
+        ("trtllm-serve org/m", "^it starts trtllm"),
         ("docker run a/b --model org/m", "does not tell which engine"),
         ("echo " + "$(" * 40 + ")" * 40, "deeper than 32"),
         ("{ " * 100_000, "deeper than 32"),

@@ -138,5 +138,14 @@ def test_the_proof_warns_of_two_mtus(monkeypatch, tmp_path):
     Cable(monkeypatch, tmp_path)
     monkeypatch.setattr(type(link.LOCAL), "ask", lambda self, address: {"host": "a", "mtu": 9000})
     monkeypatch.setattr(link, "interfaces", dict)
+    monkeypatch.setattr(link.link_rate, "megabits", lambda address: 900)
     result = link.prove({"peers": {"a": "127.0.0.1"}}, print)
     assert result["warnings"] == ["its link has MTU 1500, and a's has 9000. Set sparkfleet_link.mtu on both."]
+
+
+@pytest.mark.parametrize(("rates", "is_sick"), [([98_000], False), ([13_000, 13_400], True), ([9_000, 90_000], False)])
+def test_a_link_that_twice_carries_far_less_than_it_shows_is_reported(monkeypatch, rates, is_sick):
+    measured, warnings = iter(rates), []
+    monkeypatch.setattr(link.link_rate, "megabits", lambda address: next(measured))
+    assert link._measure({"a": "127.0.0.1"}, "200000", warnings) == f"{max(rates) / 1000:.1f} Gbit/s from a"
+    assert ("carries only 13.40 of the 200 Gbit/s" in "".join(warnings)) == is_sick

@@ -88,8 +88,9 @@ def test_an_upgrade_that_finds_the_same_commit_keeps_both_formats(tmp_path, endp
 
 
 def test_a_geometry_that_cannot_be_read_is_reported(endpoint):
-    warnings = []
-    assert model_pins._geometry(f"{endpoint}/org/absent/resolve/main/config.json", False, warnings.append) is None
+    warnings, pin = [], lockfile.ModelPin(commit="c" * 40, files=[])
+    model_pins._describe(pin, f"{endpoint}/org/absent/resolve/main/config.json", False, warnings.append)
+    assert pin.geometry is None
     assert "HTTP Error 404" in warnings[0]
 
 

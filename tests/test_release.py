@@ -62,7 +62,7 @@ def test_the_lock_reads_back_also_with_crlf_and_a_bom(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 2", "format: 4", "Upgrade sparkfleet"),
+        ("format: 2", "format: 5", "Upgrade sparkfleet"),
         ("#| models:", "<<<<<<< HEAD", "perhaps from a merge"),
         ("m.gguf", "../m.gguf", "is damaged at models"),
         ("format: 2", "format: [", "not valid YAML"),

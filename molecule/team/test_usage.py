@@ -32,9 +32,11 @@ def post(host, url, header, body):
 
 
 def comparable(reply):
-    """Blank what differs between any two replies: ids, times and speeds."""
+    """Blank what differs between any two replies: ids, times and speeds. Returns its lines."""
     reply = re.sub(r'"((?:item_)?id)": ?"[^"]*"', r'"\1":""', reply)
-    return re.sub(r'"(created|created_at|completed_at|\w+_ms|\w+_per_second)": ?[\d.e+-]+', r'"\1":0', reply)
+    return re.sub(r'"(created|created_at|completed_at|\w+_ms|\w+_per_second)": ?[\d.e+-]+', r'"\1":0', reply).split(
+        "\n"
+    )
 
 
 def stated(reply):
@@ -67,7 +69,8 @@ def test_usage_is_the_engines_own_and_the_reply_is_unchanged(lab, node, name):
             tokens_in, tokens_out = stated(post(*direct, body | asked))
             assert min(tokens_in, tokens_out) > 0, route
             through = post(node, f"http://{gateway}:4000/v1/{route}", f"Authorization: Bearer {ANN}", body)
-            assert comparable(through) == comparable(post(*direct, body)), (route, stream)
+            for got, wanted in zip(comparable(through), comparable(post(*direct, body)), strict=True):
+                assert got == wanted, f"{route}: {got} is not {wanted}"
             expected = [a + b for a, b in zip(expected, (1, tokens_in, tokens_out, 0), strict=True)]
     assert counted(lab) == expected
     assert client(gateway).models.retrieve("smol").max_model_len == {"ollama": 2048}.get(name, 1024)

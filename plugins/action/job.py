@@ -3,10 +3,11 @@
 import os
 import secrets
 import time
-from typing import Any
+from typing import Any, cast
 
 from ..module_utils.contract import operations
 from ..module_utils.contract.calls import Poll, PollReply
+from ..module_utils.contract.fetching import MakeResult
 from ..module_utils.contract.jobs import JobResult
 from ..module_utils.contract.operations import JOBS, Job
 from ..module_utils.contract.words import FreeForm
@@ -75,6 +76,8 @@ class ActionModule(KitAction):
             raise Refused(message)
         if job.name == self.state.fleet["mode"]:
             self.state.results[self.host] = result
+        if job == operations.MAKE:
+            self.state.made[self.host] = (self.state.made.get(self.host) or {}) | cast(MakeResult, result)["made"]
         return result
 
     def switch(self) -> TaskResult:

@@ -138,6 +138,12 @@ class ActionModule(KitAction):
             self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
         self.show_order(Phase.SWITCH)
 
+    def adopt(self) -> None:
+        findings = Findings()
+        planner.adopt_images(self.state, self.fleet_variables(Findings()), findings)
+        for finding in findings.items:
+            self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
+
     def order_maintenance(self) -> None:
         maintenance.order(self.state)
         self.show_order(Phase.MAINTAIN)
@@ -179,6 +185,7 @@ class ActionModule(KitAction):
             "check": lambda: self.check(args),
             "decide": self.decide,
             "order": self.order,
+            "adopt": self.adopt,
             "order_maintenance": self.order_maintenance,
             "report": self.report,
         }

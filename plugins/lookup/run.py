@@ -26,12 +26,12 @@ options:
     description:
       - The question, and for some a subject.
       - Of a phase, such as V(switch), ask for its V(hosts), its V(batches), or the V(witnesses) of this host's turn.
-      - Of the run, ask whether it has V(halted) or V(has_hooks), for the replicas V(outside) the limit, or for the
-        path of the host V(program).
+      - Of the run, ask whether it has V(halted) or V(has_hooks), whether an image is in the V(making), for the
+        replicas V(outside) the limit, or for the path of the host V(program).
       - Of a stop, ask for the replicas that are its V(bystanders), and for the V(outage) that it would cause.
       - Of this host, ask for its preparing V(roles), one role's V(steps), the steps of its V(removal), its
-        V(listeners), its V(link_peers), its staging V(jobs), its models' V(changes), whether it V(switches) or
-        V(publishes), the file of one V(hook), or its V(failure).
+        V(listeners), its V(link_peers), its staging V(jobs), its models' V(changes), whether it V(makes) or
+        V(shares) an image, V(switches) or V(publishes), the file of one V(hook), or its V(failure).
     type: list
     elements: str
     required: true
@@ -80,6 +80,9 @@ class LookupModule(LookupBase):
             "listeners": lambda: [unit for unit in roles.LISTENERS if run.facts[host]["units"][unit]["exists"]],
             "link_peers": lambda: list(run.network.read()[host]["link_peers"]),
             "jobs": lambda: list(run.work[host]["jobs"]),
+            "makes": lambda: host in run.makings and not run.halted,
+            "shares": lambda: host in (run.holders.get() or {}).values() and not run.halted,
+            "making": lambda: bool(run.makings.hosts()) and not run.halted,
             "changes": lambda: run.work[host]["changes"],
             "switches": lambda: run.work[host]["switch"],
             "publishes": lambda: host in rollout.hosts(run, Phase.PUBLISH),

@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypedDict, final
 
-from .jobs import JobRequest
+from .jobs import JobRequest, JobResult
 from .release import Image, Release, Weights
 
 CACHE_USER, CACHE_UNIT = "sparkfleet-cache", "sparkfleet-cache.service"
+SHARE_UNIT = "sparkfleet-share.service"
 CACHE_CONFIG = Path("/etc/sparkfleet/cache.json")
 # The exit status of a dry parse that cannot run in this image. Its last line of output says why.
 CANNOT_CHECK = 77
@@ -61,6 +62,8 @@ class Download(_EveryDownload, total=False):
 
     # The URLs of the fleet's cache, the fastest first.
     peers: list[str]
+    # For each image that the fleet made, by its digest: the URLs of a host that shares it.
+    holders: dict[str, list[str]]
     # They travel apart from the request, and join it on the host.
     secrets: DownloadSecrets
 
@@ -69,6 +72,42 @@ class FetchRequest(JobRequest, Download):
     """For the jobs `pull` and `weights`."""
 
     releases: list[Release]
+
+
+class PatchFile(TypedDict):
+    # In Base64.
+    content: str
+    is_executable: bool
+
+
+class Patch(TypedDict):
+    name: str
+    # By their paths within its folder.
+    files: dict[str, PatchFile]
+
+
+class Making(TypedDict):
+    """One image to make. The release's own image stands for it, with no true digest yet."""
+
+    release: Release
+    # Its name in this host's Docker. Empty if it is made by patches.
+    local_name: str
+    # The pin that it has had so far, which stands if that image is the same.
+    earlier: Image | None
+    patches: list[Patch]
+
+
+class MakeRequest(FetchRequest):
+    makings: list[Making]
+
+
+class MakeResult(JobResult, total=False):
+    # By the digest that stood for each.
+    made: dict[str, Image]
+
+
+class ShareRequest(JobRequest):
+    port: int
 
 
 @final

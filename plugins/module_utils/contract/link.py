@@ -7,6 +7,8 @@ UNIT = "sparkfleet-link.service"
 CONFIG = Path("/etc/sparkfleet-link.json")
 # Each host tells its state on the first, and the ranks meet on the second.
 STATE_PORT, MASTER_PORT = 29500, 29501
+# Here it sends zeros for a moment, by which another measures the link.
+RATE_PORT = 29499
 
 
 class _EveryLinkConfig(TypedDict):
@@ -21,6 +23,8 @@ class LinkConfig(_EveryLinkConfig, total=False):
 
     # The interfaces that get their address from the owner's own network settings.
     adopted: list[str]
+    # Only in a ring: for each other host's address, the neighbour's through which it is reached.
+    routes: dict[str, str]
 
 
 class LinkProofRequest(TypedDict):

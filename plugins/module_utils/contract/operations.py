@@ -24,7 +24,15 @@ if TYPE_CHECKING:
     )
     from .caretaking import CaretakerRequest
     from .facts import Facts, InspectionRequest
-    from .fetching import FetchRequest, FillRequest, PruneRequest, RehearseRequest
+    from .fetching import (
+        FetchRequest,
+        FillRequest,
+        MakeRequest,
+        MakeResult,
+        PruneRequest,
+        RehearseRequest,
+        ShareRequest,
+    )
     from .jobs import JobRequest, JobResult, StartRequest, StopRequest, SwitchRequest
     from .link import LinkProofRequest
     from .maintenance import BootResult, MaintenanceRequest, UpdatesResult
@@ -85,6 +93,8 @@ PROVE: Call[ProveRequest, ProveReply] = Call("prove", "access.services.prove", c
 PULL: Job[FetchRequest, JobResult] = Job("pull", "fetching.images.pull", changes=True, stages=True)
 WEIGHTS: Job[FetchRequest, JobResult] = Job("weights", "fetching.weights.fetch", changes=True, stages=True)
 FILL: Job[FillRequest, JobResult] = Job("fill", "fetching.cache.fill", changes=True, stages=True)
+MAKE: Job[MakeRequest, MakeResult] = Job("make", "fetching.making.make", changes=True, stages=True)
+SHARE: Job[ShareRequest, JobResult] = Job("share", "fetching.sharing.begin", changes=True)
 REHEARSE: Job[RehearseRequest, JobResult] = Job("rehearse", "fetching.images.rehearse", changes=False, stages=True)
 PROVE_GPU: Job[JobRequest, JobResult] = Job("prove_gpu", "fetching.images.prove_gpu", changes=False)
 PROVE_LINK: Job[LinkProofRequest, JobResult] = Job("prove_link", "serving.link.prove", changes=False)

@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import TypedDict
 
 
-class Image(TypedDict):
+class _EveryImage(TypedDict):
     name: str
     digest: str
     size: int
     created: str
     cuda: str
+
+
+class Image(_EveryImage, total=False):
+    # Only for an image that is in no registry, as the fleet made it: a hash of what it was made of.
+    made_of: str
+    # Only for a patched one: the image to which it adds one layer.
+    base: Image
 
 
 class File(TypedDict):
@@ -47,6 +54,8 @@ class Traits(TypedDict, total=False):
 
     health: str
     key_file: str
+    # Whether that file is YAML, with the key under this name.
+    key_name: str
 
 
 class MemoryNeed(TypedDict):
@@ -142,6 +151,8 @@ class Release(_EveryRelease, total=False):
     mounts: list[str]
     traits: Traits
     names: list[str | int]
+    # Those of the aliases that are LoRA adapters.
+    loras: list[str]
     members: Members
     # The hosts that share the model, the leader first.
     hosts: list[str]
@@ -159,6 +170,15 @@ def is_external(release: Release) -> bool:
 
 def is_on_demand(release: Release) -> bool:
     return "on_demand" in release["policy"]
+
+
+def lineage(image: Image) -> list[Image]:
+    """List the images that a host needs for this one: its base first, if it has one."""
+    return [*lineage(image["base"]), image] if "base" in image else [image]
+
+
+def generates_text(task: str) -> bool:
+    return task in ("chat", "completion")
 
 
 def all_weights(release: Release) -> list[Weights]:

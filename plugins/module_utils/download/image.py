@@ -80,6 +80,18 @@ def _manifest(
     raise HostError(f"could not fetch {image['name']}: {'; '.join(problems)}.{advice}")
 
 
+def fetch_description(image: Image, request: Download, reporter: Reporter) -> tuple[bytes, bytes]:
+    """Get an image's manifest and its configuration from a registry."""
+    places = [connect(place, login_for(place, request)) for place in request["sources"].get(image["digest"], [])]
+    manifest, problems = _manifest(image, places, None, reporter), []
+    for repository, source in places:
+        try:
+            return manifest, repository.small_blob(json.loads(manifest)["config"]["digest"])
+        except NETWORK_ERRORS as error:
+            problems.append(f"{source.name} failed: {describe(error, source)}")
+    raise HostError(f"could not fetch the configuration of {image['name']}: {'; '.join(problems)}.")
+
+
 def copy(image: Image, folder: Path, request: Download, reporter: Reporter) -> bool:
     """Store an image's blobs, and tell whether any were missing. The manifest comes last, and so marks it as whole."""
     places = [connect(place, login_for(place, request)) for place in request["sources"][image["digest"]]]

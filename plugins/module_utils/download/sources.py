@@ -102,7 +102,7 @@ def peer(url: str) -> Source:
     return Source(f"the fleet's cache at {url}", open_blob)
 
 
-def nearest_peer(urls: list[str]) -> tuple[list[Source], list[str]]:
+def nearest_peer(urls: list[str], title: str = "the fleet's cache") -> tuple[list[Source], list[str]]:
     """Find the first of the cache's addresses that answers, if any does. Also say why those before it did not."""
     problems: list[str] = []
     for url in urls:
@@ -111,7 +111,7 @@ def nearest_peer(urls: list[str]) -> tuple[list[Source], list[str]]:
             socket.create_connection((address, port), CONNECT_SECONDS).close()
         except OSError as error:
             problems.append(
-                f"the fleet's cache does not answer at {address} ({error.strerror or error}): "
+                f"{title} does not answer at {address} ({error.strerror or error}): "
                 f"see that it is on, and that its firewall lets port {port} through"
             )
         else:

@@ -18,8 +18,8 @@ from ..contract.measuring import Speed
 from ..contract.release import CheckSettings
 from ..contract.state import CheckResult, Verdict
 from ..contract.words import FreeForm
-from . import garbage
-from .client import Endpoint, Fault, Reply
+from . import garbage, speech
+from .client import Endpoint, Fault, Form, Reply
 
 QUESTION = "What is the capital of France?"
 SHORT, LONG = 256, 4096
@@ -52,6 +52,8 @@ class Session:
     model: str
     task: str = "chat"
     names: list[str] = field(default_factory=list)
+    # The names of its LoRA adapters.
+    loras: list[str] = field(default_factory=list)
     context: int = 0
     last_good_tok_s: float = 0
     read_clock: Callable[[], str] | None = None
@@ -256,6 +258,37 @@ def embeddings(session: Session, _: CheckSettings) -> None:
         raise Fault(f"like texts are no closer than unlike ones (cosine {near:.2f} against {far:.2f})")
 
 
+def rerank(session: Session, _: CheckSettings) -> None:
+    """Check that the one document which answers comes first. It stands in the middle, so that no fixed order passes."""
+    documents = ["Bond yields rose sharply.", "The capital of France is Paris.", "A cat sat on that mat."]
+    reply = session.endpoint.document("rerank", {"model": session.model, "query": QUESTION, "documents": documents})
+    try:
+        scores = {int(each["index"]): float(each["relevance_score"]) for each in reply["results"]}
+        is_first = scores[1] > max(scores[0], scores[2])
+    except (ValueError, TypeError, KeyError):
+        raise Fault("three documents did not get three scores") from None
+    if not is_first:
+        raise Fault(f"the second document answers the query, and is not ranked first: {sorted(scores.items())}")
+
+
+def transcription(session: Session, _: CheckSettings) -> None:
+    heard = str(session.endpoint.document("audio/transcriptions", Form(session.model, speech.wave())).get("text", ""))
+    # The voice is synthetic, and a small model may mishear one word of it.
+    if sum(word in heard.casefold() for word in ("capital", "france", "paris")) < 2:
+        raise Fault(f"it heard {heard.strip()[:120]!r} in a recording of {speech.SENTENCE!r}")
+
+
+def loras(session: Session, _: CheckSettings) -> None:
+    """Check that each adapter is listed, and answers as itself, with no garbage. What it says is its own affair."""
+    for name in session.loras:
+        adapted = Session(session.endpoint, name, session.task, context=session.context)
+        listed(adapted, {})
+        adapted.names = []
+        reply = adapted.send(QUESTION, 32)
+        if not any(mark.isalnum() for mark in reply.content + reply.reasoning):
+            raise Fault(f"the adapter {name} answers with no words")
+
+
 def image(session: Session, _: CheckSettings) -> None:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -307,6 +340,9 @@ CHECKS: dict[str, Callable[[Session, CheckSettings], None]] = {
     "json": json_mode,
     "tools": tools,
     "embeddings": embeddings,
+    "rerank": rerank,
+    "transcription": transcription,
+    "loras": loras,
     "image": image,
     "context": context,
 }
@@ -314,6 +350,8 @@ BY_DEFAULT = {
     "chat": ("listed", "answer", "stream", "speed", "json"),
     "completion": ("listed", "answer", "stream", "speed"),
     "embedding": ("listed", "embeddings"),
+    "rerank": ("listed", "rerank"),
+    "transcription": ("listed", "transcription"),
 }
 
 

@@ -11,13 +11,14 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 from urllib.parse import urlsplit
 
 from ..contract.words import FreeForm
 
 MAX_BYTES = 16 << 20
+_BOUNDARY = "sparkfleet-form-boundary"
 
 
 @functools.cache
@@ -93,6 +94,20 @@ class Reply:
 
 
 @dataclass
+class Form:
+    """The body of a request about a recording."""
+
+    model: str
+    wave: bytes
+
+    def encoded(self) -> bytes:
+        part = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name="
+        model = f'{part}"model"\r\n\r\n{self.model}\r\n'
+        file = f'{part}"file"; filename="speech.wav"\r\nContent-Type: audio/wav\r\n\r\n'
+        return f"{model}{file}".encode() + self.wave + f"\r\n--{_BOUNDARY}--\r\n".encode()
+
+
+@dataclass
 class Endpoint:
     base: str
     key: str = field(default="", repr=False)
@@ -100,10 +115,14 @@ class Endpoint:
     health: str = "/health"
 
     @contextmanager
-    def _open(self, path: str, body: FreeForm | None = None) -> Iterator[http.client.HTTPResponse]:
+    def _open(self, path: str, body: FreeForm | Form | None = None) -> Iterator[http.client.HTTPResponse]:
         url = self.base.removesuffix("/v1") + path if path.startswith("/") else f"{self.base}/{path}"
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(url, data, {"Content-Type": "application/json", "User-Agent": "sparkfleet"})
+        data, kind = None, "application/json"
+        if isinstance(body, Form):
+            data, kind = body.encoded(), f"multipart/form-data; boundary={_BOUNDARY}"
+        elif body is not None:
+            data = json.dumps(body).encode()
+        request = urllib.request.Request(url, data, {"Content-Type": kind, "User-Agent": "sparkfleet"})
         if self.key:
             request.add_unredirected_header("Authorization", f"Bearer {self.key}")
         local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
@@ -138,12 +157,17 @@ class Endpoint:
         with self._open(path, body) as response:
             return [dict(entry) for entry in json.loads(response.read(MAX_BYTES))["data"]]
 
+    def document(self, path: str, body: FreeForm | Form) -> FreeForm:
+        """Return a reply that is a JSON object."""
+        with self._open(path, body) as response:
+            return dict(json.loads(response.read(MAX_BYTES)))
+
     def answers(self) -> bool:
-        """Say whether the health route gives 200."""
+        """Say whether the health route gives 200. For a server that has none, the list of models does."""
         try:
             self.text(self.health)
-        except Fault:
-            return False
+        except Fault as fault:
+            return fault.status == 404 and self.health != "models" and replace(self, health="models").answers()
         return True
 
     def complete(self, body: FreeForm) -> Reply:

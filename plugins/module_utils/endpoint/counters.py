@@ -1,15 +1,15 @@
-"""Reads vLLM's and llama.cpp's metrics under names that they share."""
+"""Reads vLLM's, llama.cpp's and SGLang's metrics under names that they share."""
 
 import re
 
-_SAMPLE = re.compile(r"^(?:vllm|llamacpp):(\w+)(?:\{.*\})? (\S+)$", re.MULTILINE)
+_SAMPLE = re.compile(r"^(?:vllm|llamacpp|sglang):(\w+)(?:\{.*\})? (\S+)$", re.MULTILINE)
 _SUMS = {
-    "running": ("num_requests_running", "requests_processing"),
-    "waiting": ("num_requests_waiting", "requests_deferred"),
+    "running": ("num_requests_running", "requests_processing", "num_running_reqs"),
+    "waiting": ("num_requests_waiting", "requests_deferred", "num_queue_reqs"),
     "generated": ("generation_tokens_total", "tokens_predicted_total"),
     "prompted": ("prompt_tokens_total",),
     # The KV cache's usage is the only figure that moves during one long prompt.
-    "work": ("generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc", "n_decode_total"),
+    "work": ("generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc", "n_decode_total", "token_usage"),
 }
 
 

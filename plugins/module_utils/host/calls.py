@@ -6,10 +6,12 @@ So each imports only what it needs.
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..contract import operations
 from ..contract.errors import HostError
+from ..contract.fetching import SHARE_UNIT
 from . import handlers
 from .base import deadline, jobs, lease, system
 from .base.records import Records
@@ -61,7 +63,10 @@ def renew(request: LeaseRequest) -> RenewReply:
 
 
 def unlock(request: UnlockRequest) -> Changed:
-    return {"changed": lease.give_back(request["run"])}
+    is_freed = lease.give_back(request["run"])
+    if is_freed and Path("/run/systemd/transient", SHARE_UNIT).exists():
+        system.attempt("systemctl", "stop", SHARE_UNIT)
+    return {"changed": is_freed}
 
 
 def poll(request: Poll) -> PollReply:

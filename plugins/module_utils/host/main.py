@@ -74,6 +74,8 @@ def _dispatch(options: argparse.Namespace, version: str) -> int:
         load("serving.guard.main")(options.floor_mib << 20)
     elif options.command in ("dispatch", "carry"):
         load("dispatching.service.main")(options.pools, options.folder, options.usage)
+    elif options.command == "share":
+        load("fetching.sharing.serve")(options.folder, options.port)
     elif options.command == "key":
         _print_key(options.model)
     else:
@@ -95,6 +97,9 @@ def main(version: str) -> int:
     dispatch.add_argument("usage", nargs="?", default="/tmp")
     for name, (_, purpose) in _PLAIN_COMMANDS.items():
         commands.add_parser(name, help=f"{purpose} (for its unit)")
+    share = commands.add_parser("share", help="serve images to other hosts during a run (for its unit)")
+    share.add_argument("folder")
+    share.add_argument("port", type=int)
     job = commands.add_parser("job", help="run a job that the controller has sent")
     job.add_argument("name", choices=JOBS)
     job.add_argument("id")

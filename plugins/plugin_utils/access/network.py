@@ -10,7 +10,7 @@ from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.release import is_on_demand, is_worker
 from ...module_utils.contract.state import WELL, ServerSurvey
 from .. import kit
-from ..planning import access_rules, nodes
+from ..planning import access_rules, addresses, nodes
 from ..planning.description import HostDescription
 from ..planning.plans import FleetPlan, HostPlan
 
@@ -32,13 +32,17 @@ def _description(host: HostPlan) -> HostDescription:
     link_peers = dict(zip(sharing.hosts, sharing.addresses, strict=True)) if sharing else {}
     link_peers.pop(host.name, None)
     models = host.offered.values()
+    rank, count = (sharing.rank, len(sharing.hosts)) if sharing else (None, 1)
     return HostDescription(
         names=[name for model in models for name in model.names],
         answering={name: model.name for model in models for name in model.names},
         models={model.name: model.task for model in models},
         engines={model.name: model.engine_name for model in models},
         slots=sum(model.slots for model in models),
-        link=nodes.link_addresses(host, sharing.rank if sharing else None),
+        link=nodes.link_addresses(host, rank, count),
+        link_routes=addresses.routes(host.settings.link, rank, count)
+        if host.settings.link and rank is not None
+        else {},
         link_peers=link_peers,
         monitor=host.is_monitor,
         watched=host.is_watched,
@@ -50,6 +54,7 @@ def _description(host: HostPlan) -> HostDescription:
         door_port=host.settings.door_port,
         gateway=host.is_gateway,
         cache_port=host.settings.cache_port if host.is_cache else 0,
+        blob_port=host.settings.cache_port,
         entrance=host.has_entrance,
         tunnels=host.place.tunnels,
     )

@@ -42,6 +42,10 @@ def _gaps(host: HostPlan, plan: FleetPlan, architectures: list[str]) -> list[str
     found = []
     for each in [each for each in host.models.values() if each.engine.is_managed]:
         each.argv(plan.lock)
+        if each.image_from or each.patches:
+            found.append(f"{each.image_key} is made within the fleet, so it is not in the bundle")
+        if each.image_from:
+            continue
         pinned = plan.lock.images.get(each.image.key, {})
         found += [
             f"{each.image.key} has no pin for {kind}, so the bundle lacks that"

@@ -41,7 +41,7 @@ def _model(host: HostPlan, model: ModelPlan, lock: Lock) -> ShownModel:
     return {
         "engine": model.engine_name,
         "image": model.merged.values["image"],
-        "digests": {architecture: each.digest for architecture, each in lock.images.get(model.image.key, {}).items()},
+        "digests": {architecture: each.digest for architecture, each in lock.images.get(model.image_key, {}).items()},
         "model": model.merged.values["model"],
         "commit": pin.commit if pin else None,
         "port": model.port,
@@ -74,6 +74,8 @@ def _origins(model: ModelPlan, shown: ShownModel) -> list[tuple[str, str]]:
     pinned = ", ".join(f"{architecture} {digest[7:19]}" for architecture, digest in shown["digests"].items())
     commit = "" if model.source.path else f" ({(shown['commit'] or '')[:12] or 'not pinned yet'})"
     rows = [(f"image  {shown['image']} ({pinned or 'not pinned yet'})", sources["image"])]
+    rows += [(f"from   {model.image_from}", sources["image_from"])] if model.image_from else []
+    rows += [(f"patch  {each.path}", sources["patches"]) for each in model.patches]
     rows += [(f"model  {shown['model']}{commit}", sources["model"])]
     rows += [(f"gpu    {device}", sources.get("gpus", "default")) for device in shown["devices"]]
     rows += [(f"env    {name}={value}", sources.get(f"env.{name}", "port")) for name, value in shown["env"].items()]

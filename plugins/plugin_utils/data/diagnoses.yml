@@ -6,6 +6,9 @@
 #           Both also apply to warnings.
 rules:
   # Arguments
+  - match: 'sglang[\w. ]{0,20}: error: (unrecognized arguments|ambiguous option): (?P<flag>\S+)'
+    cause: "This SGLang does not know the argument {flag}."
+    advice: "Remove {flag} from args, or correct it."
   - match: 'unrecognized arguments: (vllm )?serve\b'
     cause: The command repeats `vllm serve`, which the image's entrypoint already has.
     advice: Drop those words; give only the model and its flags.
@@ -87,6 +90,23 @@ rules:
   - match: 'World size \(\d+\) is larger than|number of required GPUs exceeds the total number'
     cause: The engine is set to use more GPUs than it sees.
     advice: Lower tensor-parallel-size, or give it more cards with gpus or nodes.
+
+  # SGLang
+  - match: 'Loaded weights leave no GPU memory for the KV cache|Not enough memory\. Please try to increase --mem-fraction'
+    cause: SGLang's share of the free memory is too small for the weights and a KV cache.
+    advice: Raise mem-fraction-static in args, or stop other models first. Its share is of what is free at its start.
+  - match: 'Capture cuda graph failed.{0,200}(out of memory|OutOfMemory)'
+    cause: SGLang ran out of memory for its CUDA graphs, which are beside its share.
+    advice: Lower mem-fraction-static or cuda-graph-max-bs-decode in args.
+  - match: 'state cache is too small'
+    cause: SGLang has too little room for this hybrid model's state to serve one request.
+    advice: Raise max-mamba-cache-size or mem-fraction-static in args, or turn speculation off.
+  - match: 'is greater than the derived context_length \((?P<most>\d+)\)'
+    cause: The context is longer than the model was made for.
+    advice: "Lower context-length in args to {most}."
+  - match: 'The memory capacity is unbalanced'
+    cause: Another process holds memory on one of the GPUs.
+    advice: Find it with nvidia-smi on each node, and stop it.
 
   # Memory
   - match: 'Free memory on device.{0,20}\((?P<free>[\d.]+)/(?P<total>[\d.]+) GiB\).{0,30}less than desired'

@@ -27,6 +27,21 @@ llamacpp:
     dgx-spark: {image: ghcr.io/ggml-org/llama.cpp:server-cuda13}
     cpu: {image: ghcr.io/ggml-org/llama.cpp:server}
 
+sglang:
+  image: lmsysorg/sglang:latest
+  args:
+    # The watchdog and the drain read them.
+    enable-metrics: true
+  env:
+    HF_HUB_OFFLINE: "1"
+    HF_HUB_CACHE: /hub
+    # Or each look at /health makes a token, takes a second, and fails behind a long prompt.
+    SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION: "0"
+    CUDA_CACHE_PATH: /root/.cache/cuda
+  variants:
+    # Shares from 0.6 have frozen Sparks.
+    dgx-spark: {image: lmsysorg/sglang:latest-cu130, args: {mem-fraction-static: 0.5}}
+
 ollama:
   image: ollama/ollama:latest
   env:
@@ -49,6 +64,11 @@ atlas:
   # Its own share, 0.9, leaves the operating system too little.
   args: {gpu-memory-utilization: 0.8}
   watchdog: {stall_seconds: 1800}
+
+container:
+  # It may have no counters, so the watchdog's question has to wait behind the longest reply.
+  watchdog: {stall_seconds: 1800}
+  checks: {json: warn}
 
 external:
   timeouts: {start: 20}

@@ -10,6 +10,7 @@ versions:
   - {engine: vllm, image: 'nvidia/vllm:25\.12', version: 0.11.1}
   - {engine: vllm, image: 'nvidia/vllm:26\.05', version: 0.20.1}
   - {engine: llamacpp, image: '/llama\.cpp:(?:.*-)?(b\d+)$'}
+  - {engine: sglang, image: 'lmsysorg/sglang:v(\d+\.\d+\.\d+)'}
   - {engine: ollama, image: 'ollama/ollama:(\d+\.\d+\.\d+)'}
 
 # Models by a pattern in their name: the oldest vLLM that knows them, and vLLM's parsers for their tool calls, the
@@ -58,6 +59,25 @@ rules:
       args.tensor-parallel-size, with any pipeline and data parallelism, needs <gpus_needed> GPUs here. Lower it, or
       list the host's cards in gpus.
     source: https://docs.vllm.ai/en/latest/serving/parallelism_scaling.html
+
+  - id: heads
+    level: error
+    when: {undivided: {given: true}}
+    message: >-
+      the model's <undivided> cannot be divided among <tensor_ranks> GPUs. Divide its layers instead, with
+      args.pipeline-parallel-size and a tensor-parallel-size of 1, or use another number of nodes.
+    source: https://docs.vllm.ai/en/latest/serving/parallelism_scaling.html
+
+  - id: sglang-share
+    when: {engine: sglang, hardware: dgx-spark, args.mem-fraction-static: {above: 0.59}}
+    message: >-
+      args.mem-fraction-static is <args.mem-fraction-static>, and SGLang has exhausted or frozen Sparks from 0.6, as it
+      takes more beside that share. Lower it to 0.5, and set args.disable-flashinfer-autotune: true.
+    source: https://github.com/sgl-project/sglang/issues/35860
+  - id: sglang-graph-batch
+    when: {engine: sglang, args.cuda-graph-max-bs: {given: true}, version: {not_before: 1.0.0}}
+    message: SGLang has split args.cuda-graph-max-bs in two. Use cuda-graph-max-bs-decode.
+    source: https://github.com/sgl-project/sglang/tree/main/python/sglang/srt/arg_groups
 
   - id: mtp-slots
     when: {engine: llamacpp, args.spec-type: {matches: mtp}, args.parallel: {is_not: 1}}

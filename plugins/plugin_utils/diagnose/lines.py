@@ -17,6 +17,8 @@ _PREFIXES = (
     # vLLM's and Ray's processes, and PyTorch's ranks.
     r"\((?P<process>[\w:.= -]{0,60}pid=\d+)[^)]{0,40}\)",
     r"\[(?P<rank>rank\d+)\]:",
+    # SGLang's, with the process's ranks.
+    rf"\[{_DATE} {_CLOCK}(?P<ranks>(?: [A-Z_]{{2,8}}\d+)+)\]",
     # vLLM's logger, which repeats this on each line of a record.
     rf"(?P<vllm>{_LEVEL}) \d\d-\d\d {_CLOCK} \[?(?P<origin>[\w./-]+:\d+)\]",
     rf"time=\S+ level=(?P<ollama>{_LEVEL})(?: source=\S+)?",
@@ -75,7 +77,7 @@ def _parse(number: int, text: str) -> Line:
         if not prefix:
             break
         position = prefix.end()
-        line.process += prefix["process"] or prefix["rank"] or ""
+        line.process += prefix["process"] or prefix["rank"] or prefix["ranks"] or ""
         line.origin = prefix["origin"] or line.origin
         # The innermost level is the engine's own, and any other a launcher's.
         for level in filter(None, prefix.group(*_LEVEL_GROUPS)):

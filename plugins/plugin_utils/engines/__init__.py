@@ -4,12 +4,16 @@ from ...module_utils.contract.fetching import GpuProbe
 from ...module_utils.contract.release import Release
 from .atlas import Atlas
 from .base import Engine
+from .container import Container
 from .external import External
 from .llamacpp import LlamaCpp
 from .ollama import Ollama
+from .sglang import Sglang
 from .vllm import Vllm
 
-ENGINES: dict[str, Engine] = {engine.name: engine for engine in (Vllm(), LlamaCpp(), Ollama(), Atlas(), External())}
+ENGINES: dict[str, Engine] = {
+    engine.name: engine for engine in (Vllm(), LlamaCpp(), Sglang(), Ollama(), Atlas(), Container(), External())
+}
 
 
 def default_for(model: str) -> Engine:

@@ -12,6 +12,8 @@ from ...module_utils.contract.words import FreeForm
 from ..findings import BadInput
 
 TEMPLATE_PATH = "/etc/sparkfleet/chat_template.jinja"
+# The role of a LoRA adapter's files.
+LORA = "lora"
 OWNED_BY_SPARKFLEET = {
     "host": "Engines always listen on loopback; remove it.",
     "port": "Set port in the model's entry, beside args.",
@@ -31,7 +33,7 @@ class Source:
     selector: str = ""
     revision: str = "main"
     in_library: bool = False
-    # For files beside the model's own: draft, projector or tokenizer.
+    # For files beside the model's own: draft, projector, tokenizer or lora.
     role: str = ""
 
     @property
@@ -120,6 +122,9 @@ class Engine(ABC):
 
     # Whether the fit estimate holds for it: vLLM's if it takes a share of memory, and else llama.cpp's.
     has_estimate: ClassVar[bool] = False
+    # Its flag for that share, and whether that is of the free memory and leaves out the engine's overhead.
+    share_flag: ClassVar[str] = "gpu-memory-utilization"
+    shares_free_memory: ClassVar[bool] = False
     # For one that takes a share: the flag for the longest context, and what it does without that or kv-cache-dtype.
     context_flag: ClassVar[str] = "max-model-len"
     default_context: ClassVar[int | None] = None
@@ -146,6 +151,26 @@ class Engine(ABC):
     def problems(self, args: FreeForm, source: Source) -> list[Problem]:
         """List what this engine cannot do with these settings."""
         return []
+
+    def entry_problems(self, values: FreeForm) -> list[Problem]:
+        """List what it cannot do with the entry's other keys, among which is the model's `name`."""
+        problems = (
+            [Problem("command", "command is for engine: container. Put flags in args.")] if "command" in values else []
+        )
+        made = [key for key in ("patches", "image_from") if values.get(key) and not self.is_managed]
+        return problems + [Problem(key, f"{key} needs an engine that sparkfleet runs. Remove it.") for key in made]
+
+    def lora_flags(self, adapters: dict[str, Source]) -> FreeForm:
+        """Return the flags that serve each adapter under its name."""
+        raise BadInput(f"loras needs vLLM, since {self.name} cannot choose an adapter by a request's model alone.")
+
+    def share(self, args: FreeForm) -> float:
+        """Return the share of memory that it takes, or 0 if it takes what it needs."""
+        return 0
+
+    def tensor_ranks(self, args: FreeForm) -> int:
+        """Count the GPUs among which each layer's heads are divided."""
+        return 1
 
     def source(self, text: str) -> Source:
         """Parse an entry's `model`."""

@@ -30,9 +30,9 @@ class CheckpointEngine(Engine):
 
     def problems(self, args: FreeForm, source: Source) -> list[Problem]:
         found = []
-        if not 0 < args.get(SHARE, self.default_share) <= 1:
-            text = f"args.{SHARE} is {args[SHARE]}. It is a share of memory: give a number between 0 and 1."
-            found.append(Problem(f"args.{SHARE}", text))
+        if not 0 < (share := self.share(args)) <= 1:
+            text = f"args.{self.share_flag} is {share}. It is a share of memory: give a number between 0 and 1."
+            found.append(Problem(f"args.{self.share_flag}", text))
         if source.selector:
             found.append(Problem("model", "model names a GGUF file or quantization. Set engine: llamacpp for those."))
         return found
@@ -50,5 +50,8 @@ class CheckpointEngine(Engine):
         return chosen
 
     def memory(self, args: FreeForm, weight_bytes: int, on_gpu: bool) -> Need:
-        share = args.get(SHARE, self.default_share) if on_gpu else 0
-        return Need(share, weight_bytes, self.ranks(args))
+        return Need(self.share(args) if on_gpu else 0, weight_bytes, self.ranks(args))
+
+    def share(self, args: FreeForm) -> float:
+        share: float = args.get(self.share_flag, self.default_share)
+        return share

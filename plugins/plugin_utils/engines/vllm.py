@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ...module_utils.contract.link import MASTER_PORT
 from ...module_utils.contract.words import FreeForm
 from .. import kit
-from .base import NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Mount, Source, hub_source, positive_count
+from .base import LORA, NAMED_BY_ENTRY, OWNED_BY_SPARKFLEET, Mount, Source, hub_source, positive_count
 from .checkpoints import SHARE as SHARE
 from .checkpoints import WEIGHT_FILES as WEIGHT_FILES
 from .checkpoints import CheckpointEngine
@@ -89,7 +89,16 @@ class Vllm(CheckpointEngine):
         unloaded = _unloaded_weights(names, args)
         return [name for name in names if not fnmatch(name, unloaded)]
 
+    def lora_flags(self, adapters: dict[str, Source]) -> FreeForm:
+        modules = [f"{name}={each.path or f'/{LORA}/{each.repository}'}" for name, each in adapters.items()]
+        return {"enable-lora": True, "lora-modules": modules}
+
+    def tensor_ranks(self, args: FreeForm) -> int:
+        return int(args.get("tensor-parallel-size", 1))
+
     def mount(self, source: Source, commit: str) -> Mount:
+        if source.role == LORA:
+            return Mount(f"snapshots/{commit}", f"/{LORA}/{source.repository}")
         # As a hub cache, so that the command names the model as every guide does.
         return Mount("", f"/hub/models--{source.repository.replace('/', '--')}")
 

@@ -66,11 +66,18 @@ def _geometry(model: ModelPlan, lock: Lock) -> Geometry | None:
     return Geometry.model_validate(described) if described else None
 
 
+def _heads(model: ModelPlan, lock: Lock) -> int | None:
+    pin = lock.models.get(model.pin_key)
+    heads: int | None = model.merged.values.get("heads") or (pin.heads if pin else None) or _described(model, "heads")
+    return heads
+
+
 def workload(model: ModelPlan, lock: Lock) -> Workload:
     """Gather a model's sizes: from the lock file, or else from its entry, or else from a bundled recipe."""
     values, args = model.merged.values, model.merged.args
     size = _pinned_bytes(model, lock, model.source) or values.get("size") or _described(model, "size") or 0
-    extra = sum(_pinned_bytes(model, lock, each) for each in model.companions.values())
+    size = max(size - values.get("size_on_disk", 0), 0)
+    extra = sum(_pinned_bytes(model, lock, each) for each in model.other_weights)
     if model.companions and not extra:
         extra = values.get("draft_size", 0)
     ranks = max(model.engine.ranks(args) // max(int(args.get("data-parallel-size", 1)), 1), 1)
@@ -115,10 +122,10 @@ def _gpu(host: HostPlan, model: ModelPlan, seen: Seen) -> Gpu | None:
 def _alone(model: ModelPlan, load: Workload, gpu: Gpu) -> Estimate:
     if not model.engine.has_estimate:
         return Estimate(Verdict.UNKNOWN, "sparkfleet has no estimate for this engine")
-    if not (share := model.engine.memory(model.merged.args, 0, True).share):
+    if not (share := model.engine.share(model.merged.args)):
         return sizes.by_size(load, gpu)
     found = shares.by_share(load, gpu, share)
-    shares.spare_the_system(found, gpu)
+    shares.spare_the_system(found, load, gpu)
     return found
 
 
@@ -231,7 +238,7 @@ def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = N
     judged = _judge(host, lock, seen)
     for name, model in host.models.items():
         about, count, is_running = findings.about(host.name, name), gpu_count(host, model, seen), name in seen.running
-        trapped = traps.check(host, model, _geometry(model, lock), count, is_running, about)
+        trapped = traps.check(host, model, _geometry(model, lock), count, is_running, about, _heads(model, lock))
         if model.is_on_demand:
             model.room = _room(host, name, judged)
         if name not in judged:
@@ -239,5 +246,5 @@ def review(host: HostPlan, lock: Lock, findings: Findings, seen: Seen | None = N
             continue
         model.estimate = _budget(judged[name], _claim_of_others(host, name, judged))
         if "fit" not in model.merged.allowed and not is_running:
-            # vLLM's own flags say how many GPUs it takes.
-            _complain(model, judged[name].found, bool(count) or model.engine_name == "vllm", trapped, about)
+            # Such an engine's own flags say how many GPUs it takes.
+            _complain(model, judged[name].found, bool(count) or model.engine.spans_hosts, trapped, about)

@@ -123,6 +123,16 @@ def _subject(host: HostPlan, model: ModelPlan, geometry: Geometry | None, gpu_co
     }
 
 
+def _division(model: ModelPlan, geometry: Geometry | None, heads: int | None) -> FreeForm:
+    """Say which heads cannot be divided among the tensor ranks, if any. Key/value heads can also be copied."""
+    ranks, undivided = model.engine.tensor_ranks(model.merged.args), None
+    if ranks > 1 and heads and heads % ranks:
+        undivided = f"{heads} attention heads"
+    elif ranks > 1 and geometry and geometry.kv_heads % ranks and ranks % geometry.kv_heads:
+        undivided = f"{geometry.kv_heads} key/value heads"
+    return {"tensor_ranks": ranks, "undivided": undivided}
+
+
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else kit.canonical(value)
 
@@ -157,9 +167,11 @@ def check(
     gpu_count: int | None,
     is_running: bool,
     findings: Findings,
+    heads: int | None = None,
 ) -> set[str]:
     """Report the traps that the model's settings fall into, and return their ids, those that are allowed too."""
     subject, rules, allowed = _subject(host, model, geometry, gpu_count), _table()["rules"], model.merged.allowed
+    subject |= _division(model, geometry, heads)
     known = {"fit", *(rule["id"] for rule in rules)}
     for name in sorted(allowed - known):
         findings.error(f"sparkfleet_models.{model.name}.allow has {name}. {nearest(name, known)}")

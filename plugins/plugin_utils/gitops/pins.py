@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..planning import lockfile
-from ..planning.lockfile import ImagePin
+from ...module_utils.contract.release import lineage
+from ..planning import lockfile, made
 from ..runs.status import HostStatus
 
 
@@ -15,8 +15,8 @@ def put_back(folder: Path, hosts: dict[str, HostStatus]) -> list[str]:
             found, architecture = each.get("fell_back"), host.get("architecture")
             if not (found and architecture and (image := found["image"])):
                 continue
-            pin = ImagePin(digest=image["digest"], size=image["size"], created=image["created"], cuda=image["cuda"])
-            lock.images.setdefault(image["name"], {})[architecture] = pin
+            for step in lineage(image):
+                lock.images.setdefault(step["name"], {})[architecture] = made.pin_of(step)
             reasons.append(f"{name} went back from {model} {found['release']}: {found['why']}")
     if reasons:
         lockfile.save(folder, lock.text())

@@ -25,19 +25,21 @@ _OUR_SECRETS = {
 }
 _OUR_VARIABLES = re.compile(
     r"HF_(HOME|HUB_CACHE|HUB_OFFLINE|HUB_ENABLE_HF_TRANSFER)|(TRANSFORMERS|LLAMA|HUGGINGFACE_HUB)_CACHE|PATH|LLAMA_ARG_HOST"
-    r"|OLLAMA_(HOST|MODELS)|NVIDIA_DRIVER_CAPABILITIES|VLLM_HOST_IP"
+    r"|OLLAMA_(HOST|MODELS)|NVIDIA_DRIVER_CAPABILITIES|(VLLM|SGLANG)_HOST_IP"
 )
 _LINK_VARIABLES = re.compile(
     r"\w+_(SOCKET_IFNAME|IF_NAME)|NCCL_IB_(HCA|DISABLE)|UCX_NET_DEVICES|OMPI_MCA_btl_tcp_if_include"
 )
 _SNAPSHOT = re.compile(r"/models--([\w.-]{1,96}?)--([\w.-]{1,96})/snapshots/([0-9a-f]{40})/?(.*)")
 _EMBEDDING_MODEL = re.compile(r"(?i)embed(?!ded)|minilm|mpnet|(^|[_-])(bge|gte|e5)([-_:]|$)")
+_TASKS_BY_NAME = {"rerank": r"(?i)rerank|^cross-encoder/", "transcription": r"(?i)whisper|[-_]asr([-_]|$)"}
 _MAX_MODEL_LENGTH = 4096
 
 
 class Entry(TypedDict, total=False):
     engine: str
     image: str
+    patches: list[str]
     model: str
     revision: str
     aliases: list[str]
@@ -71,7 +73,7 @@ class Converter:
     def named_model(self, repository: list[str]) -> str:
         """Gives the model as the command names it."""
         flags = self.flags
-        named = [*repository, *flags.before[:1], *flags.take("model", "model-from-path")]
+        named = [*repository, *flags.before[:1], *flags.take("model", "model-from-path", "model-path")]
         if not named and {"models-dir", "models-preset"} & set(flags.values):
             raise BadInput(
                 "it starts llama.cpp as a router, which loads several models on demand. "
@@ -129,7 +131,7 @@ class Converter:
 
     def port(self) -> int | None:
         stated, ports = "".join(self.flags.take("port")[-1:]), self.launch.ports
-        usual = {"llamacpp": "8080", "ollama": "11434"}.get(self.launch.engine, "8000")
+        usual = {"llamacpp": "8080", "ollama": "11434", "sglang": "30000"}.get(self.launch.engine, "8000")
         port = ports.get(stated, stated) if stated else ports.get(usual, next(iter(ports.values()), ""))
         if holes.has_hole(port):
             self.notes.append(f"the text does not set the port, {holes.shown(port)}, so sparkfleet picks one.")
@@ -178,8 +180,10 @@ class Converter:
         if holes.has_hole(stated):
             self.notes.append(f"the text does not set --nnodes, {holes.shown(stated)}. Set nodes.")
         if nodes > 1:
-            self.flags.take("node-rank", "master-addr", "master-port", "headless")
-            self.notes.append(f"it runs on {nodes} hosts, by vLLM's own mode and without Ray. Give each this entry.")
+            self.flags.take("node-rank", "master-addr", "master-port", "headless", "dist-init-addr", "nccl-init-addr")
+            self.notes.append(
+                f"it runs on {nodes} hosts, by the engine's own mode and without Ray. Give each this entry."
+            )
         return nodes
 
     def image(self) -> str:
@@ -192,20 +196,25 @@ class Converter:
         if self.launch.is_built or (image and "/" not in image.removeprefix("localhost/")):
             self.notes.append(
                 f"INCOMPLETE: the image {image or 'of the service'} seems to exist only where it was built. "
-                "Push it to a registry and set image, or remove image to use the engine's default."
+                "Set image_from to the host that has it, or remove image to use the engine's default."
             )
         return image
 
     def task(self, model: str, args: dict[str, Any]) -> str:
+        name = posixpath.basename(model)
+        if args.get("reranking") or args.get("rerank") or args.get("task") == "score":
+            return "rerank"
+        for task, pattern in _TASKS_BY_NAME.items():
+            if re.search(pattern, model):
+                self.notes.append(
+                    f"by its name this model is for {task}, so it has that task. If it chats, remove that."
+                )
+                return task
         if args.get("runner") == "pooling" or args.get("task") == "embed" or args.get("convert") == "embed":
             return "embedding"
-        if args.get("embedding") or args.get("embeddings"):
+        if args.get("embedding") or args.get("embeddings") or args.get("is-embedding"):
             return "embedding"
-        name = posixpath.basename(model)
-        if (
-            not (_EMBEDDING_MODEL.search(name) or model.startswith("sentence-transformers/"))
-            or "rerank" in name.lower()
-        ):
+        if not (_EMBEDDING_MODEL.search(name) or model.startswith("sentence-transformers/")):
             return ""
         self.notes.append(
             "by its name this is an embedding model, so it has task: embedding. If it chats, remove that."
@@ -232,6 +241,7 @@ class Converter:
         entry = Entry(
             engine=self.launch.engine,
             image=self.image(),
+            patches=self.launch.patches,
             model=model,
             revision="" if holes.has_hole(revision) else revision,
             aliases=aliases,

@@ -19,7 +19,7 @@ _HARMLESS = re.compile(
     r"|nproc|uname|hostname|whoami|nvidia-smi|free|df|du|ps|pgrep|kill|pkill|wait|ss|lsof|ip|find|xargs|bc|expr|ollama"
     r"|touch|chmod|rm|mktemp|true|tee|cat|nc|ping|watch|logger|tput|conda|docker-compose|journalctl|systemctl"
 )
-_IMAGES = {"vllm": "vllm", r"llama[._-]?cpp": "llamacpp", "ollama": "ollama", "atlas": "atlas"}
+_IMAGES = {"vllm": "vllm", r"llama[._-]?cpp": "llamacpp", "ollama": "ollama", "atlas": "atlas", "sglang": "sglang"}
 _PROGRAM = re.compile(r"vllm|llama-server|spark|(ba)?sh|python[\d.]*|sleep|tail|env|sglang|\w+=.*|.*\.sh")
 
 
@@ -179,7 +179,7 @@ class Finder:
         if self.left_in_container:
             notes.append(
                 f"INCOMPLETE: the container also runs {_listed(self.left_in_container)}, which sparkfleet never does. "
-                "If the engine needs that, build an image with it, and set image."
+                "If the engine needs that, put it in one of patches."
             )
         return notes
 

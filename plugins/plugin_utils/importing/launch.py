@@ -24,6 +24,8 @@ class Launch:
     folder: str = holes.PWD
     # True if the file itself builds the image.
     is_built: bool = False
+    # The folders of its mods.
+    patches: list[str] = field(default_factory=list)
     # What clients ask for, if the file says so apart from the command.
     names: list[str] = field(default_factory=list)
     # Whether a request starts it, and after how many idle minutes it stops; 0 for never.

@@ -81,6 +81,8 @@ class Paths:
             return value
         whole = resolved(self.launch.folder, value)
         if self.launch.in_container and self._volume_of(whole) is None:
+            if self.launch.patches:
+                return value  # a mod puts it there
             self.notes.append(f"--{flag} names {value}, which no volume holds. Unless the image has it, set mounts.")
             return value
         return self.on_host(whole)

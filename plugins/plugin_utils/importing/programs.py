@@ -43,10 +43,11 @@ _VERBS = {
     ("vllm", "serve"): "vllm",
     ("vllm.entrypoints.cli.main", "serve"): "vllm",
     ("spark", "serve"): "atlas",
+    ("sglang", "serve"): "sglang",
     ("ollama", "run"): "ollama",
     ("ollama", "pull"): "ollama",
 }
-_OTHER_ENGINES = ("sglang", "trtllm", "vllm-omni", "vllm_omni", "text-generation-launcher", "lmdeploy")
+_OTHER_ENGINES = ("trtllm", "vllm-omni", "vllm_omni", "text-generation-launcher", "lmdeploy")
 _SHELLS = {"bash", "sh", "dash", "zsh", "ash"}
 _SSH_OPTIONS = {f"-{letter}" for letter in "bcDEeFiJLlmOopRSw"}
 _TMUX_OPTIONS = {"-s", "-n", "-c", "-t", "-e", "-x", "-y"}
@@ -90,10 +91,12 @@ def server(words: list[str]) -> tuple[str, list[str]] | None:
             program, words = words[at + 1], words[at + 1 :]
     if program == "vllm.entrypoints.openai.api_server":
         return "vllm", words[1:]
+    if program == "sglang.launch_server":
+        return "sglang", words[1:]
     if program == "llama-server":
         return "llamacpp", words[1:]
     if program.startswith(_OTHER_ENGINES):
-        raise BadInput(f"it starts {program.partition('.')[0]}, which sparkfleet does not run. Use engine: external.")
+        raise BadInput(f"it starts {program.partition('.')[0]}, which sparkfleet does not know. Use engine: container.")
     engine = _VERBS.get((program, "".join(words[1:2])))
     if engine == "ollama":
         at = _after_options(words, 2, {"--keepalive", "--format"})

@@ -2,22 +2,28 @@
 
 import json
 import math
+import os
+import posixpath
 import re
 import shlex
+from pathlib import Path
 from typing import Any
 
 from ..findings import BadInput
 from ..reading import MAX_BYTES
-from .documents import mapping_of, text_of
+from .documents import mapping_of, text_of, texts_of
 from .finder import Finder
 from .interpolation import filled
 from .launch import Launch
 
 _PLACEHOLDER = re.compile(r"\{((?:config\.)?[A-Za-z_]\w*)\}")
 _LOCAL_IMAGES = {"vllm-node": "eugr/spark-vllm:latest", "vllm-node-b12x": "eugr/spark-vllm-b12x:latest"}
-_RUNS_CODE = ("mods", "pre_exec", "post_exec", "post_commands")
+_RUNS_CODE = ("pre_exec", "post_exec", "post_commands")
 _NOT_READ = ("include", "overrides", "containers", "executor_config", "distribution_config")
-_PROGRAMS = {"vllm": "vllm serve", "llama-cpp": "llama-server -hf", "atlas": "spark serve"}
+_DROPS_CACHES = "drop-caches"
+# How far above a recipe its mods are looked for.
+_MOST_LEVELS = 4
+_PROGRAMS = {"vllm": "vllm serve", "llama-cpp": "llama-server -hf", "atlas": "spark serve", "sglang": "sglang serve"}
 _RENAMED = {f"{kind}_parallel": f"{kind}_parallel_size" for kind in ("tensor", "pipeline", "data")}
 
 
@@ -64,13 +70,15 @@ def _generated(program: str, model: str, defaults: dict[str, Any]) -> str:
 
 def _image(name: str, notes: list[str]) -> str:
     if name.startswith("vllm-node") and name not in _LOCAL_IMAGES:
-        notes.append(f"INCOMPLETE: {name} is an image that you build yourself. Push it to a registry, and set image.")
+        notes.append(f"INCOMPLETE: {name} is an image that you build yourself. Set image, and image_from.")
     return _LOCAL_IMAGES.get(name, _LOCAL_IMAGES["vllm-node"]) if name.startswith("vllm-node") else name
 
 
 def _ranks(words: list[str]) -> int:
     """Counts the hosts that a command needs: a Spark has one GPU, so each rank is a host."""
-    flags = re.findall(r"(?:^| )(?:-([tpd])p|--([tpd])[a-z]+-parallel-size)[ =](\d\d?)(?= |$)", " ".join(words))
+    flags = re.findall(
+        r"(?:^| )(?:--?([tpd])p(?:-size)?|--([tpd])[a-z]+-parallel-size)[ =](\d\d?)(?= |$)", " ".join(words)
+    )
     return math.prod({short or long: int(size) for short, long, size in flags}.values())
 
 
@@ -88,19 +96,41 @@ def _environment(given: dict[str, Any], filler: _Filler, is_eugr: bool) -> dict[
 def _what_is_missing(recipe: dict[str, Any], filler: _Filler) -> list[str]:
     notes = []
     for key in [key for key in _RUNS_CODE if recipe.get(key)]:
-        which = f" ({', '.join(map(str, recipe[key]))})" if key == "mods" else ""
-        notes.append(
-            f"INCOMPLETE: its {key}{which} would run code, which sparkfleet never does. If they patch the engine, "
-            "build an image with them; if they bring a chat template, set chat_template in place of args.chat-template."
-        )
-    notes += [f"INCOMPLETE: its {key} is not carried over." for key in _NOT_READ if recipe.get(key)]
+        notes.append(f"INCOMPLETE: its {key} is not carried over. What changes the image can go into one of patches.")
+    # Every engine runs as its image's own user, which is root in these.
+    unread = [key for key in _NOT_READ if recipe.get(key) and recipe[key] != {"user": "root"}]
+    notes += [f"INCOMPLETE: its {key} is not carried over." for key in unread]
     notes += [f"INCOMPLETE: its defaults lack {name}, which its command uses." for name in sorted(filler.missing)]
     return notes
 
 
+def _patches(mods: list[str], finder: Finder) -> list[str]:
+    """Gives the mods as folders of the fleet repository. Only the user, who must trust them, puts them there."""
+    names, start = (
+        [posixpath.basename(each.rstrip("/")).removesuffix(".zip") for each in mods],
+        finder.neighbours.folder,
+    )
+    if _DROPS_CACHES in names:
+        names.remove(_DROPS_CACHES)
+        finder.notes.append(f"the mod {_DROPS_CACHES} is left out: sparkfleet frees the page cache before a start.")
+    places = [start.absolute(), *start.absolute().parents][:_MOST_LEVELS] if start else []
+    for name in names:
+        folders = [place / inner / name for place in (*places, Path.cwd()) for inner in ("mods", "")]
+        if found := next((each for each in folders if os.path.isfile(each / "run.sh")), None):
+            finder.notes.append(
+                f"the mod {name} runs as root in the image. Read it, then copy {found} to mods/ in your fleet folder."
+            )
+        else:
+            finder.notes.append(
+                f"INCOMPLETE: the mod {name} is not beside the recipe. Get it from the recipe's repository or from "
+                "eugr/spark-vllm-docker, read it, and put it in mods/ in your fleet folder."
+            )
+    return [f"mods/{name}" for name in names]
+
+
 def _do_as_the_launcher(launch: Launch, model: str) -> None:
-    """Spreads vLLM's ranks over hosts, and has llama.cpp's model downloaded."""
-    if launch.engine == "vllm":
+    """Spreads the ranks over hosts, and has llama.cpp's model downloaded."""
+    if launch.engine in ("vllm", "sglang"):
         launch.nodes = _ranks(launch.words)
     if launch.engine == "llamacpp" and not model.startswith("/") and model in launch.words:
         launch.words = ["-hf" if word in ("-m", "--model") else word for word in launch.words]
@@ -109,7 +139,7 @@ def _do_as_the_launcher(launch: Launch, model: str) -> None:
 def read(recipe: dict[str, Any], finder: Finder) -> None:
     runtime = re.sub(r"-(ray|distributed)$|^eugr-", "", text_of(recipe.get("runtime"), "runtime") or "vllm")
     if runtime not in _PROGRAMS:
-        raise BadInput(f"it is for {runtime}, which sparkfleet does not run. Use engine: external.")
+        raise BadInput(f"it is for {runtime}, which sparkfleet does not know. Use engine: container.")
     if not isinstance(recipe.get("model"), str | None):
         raise BadInput("its model is no text, so it is no recipe, Compose file or llama-swap file.")
     defaults, model = mapping_of(recipe.get("defaults"), "defaults"), recipe.get("model") or ""
@@ -124,6 +154,7 @@ def read(recipe: dict[str, Any], finder: Finder) -> None:
     around = Launch(
         image=_image(text_of(recipe.get("container"), "container"), finder.notes),
         env=_environment(mapping_of(recipe.get("env"), "env"), filler, is_eugr),
+        patches=_patches(texts_of(recipe.get("mods"), "mods"), finder),
         in_container=True,
         revision=text_of(recipe.get("model_revision"), "model_revision"),
     )

@@ -77,7 +77,7 @@ def _in_public_words(release: Release) -> str:
     """Describe a release, naming its model and image only if everyone has them."""
     is_bundled = any(each["model"] == release["model"] for each in catalog.bundled().values())
     words = f"{release['engine']}, {release['model'] if is_bundled else 'a model with no recipe'}"
-    if name := release["image"]["name"]:
+    if (name := release["image"]["name"]) and "made_of" not in release["image"]:
         image = Image.parse(name)
         if image.registry in ("docker.io", "ghcr.io", "nvcr.io") and image.path.startswith(_PUBLIC_IMAGES):
             words += f", {name} of {release['image']['created']}"

@@ -18,6 +18,8 @@ class HostDescription(TypedDict):
     # Its own addresses on the link, and the address of each host with which it shares a model.
     link: list[str]
     link_peers: dict[str, str]
+    # In a ring: the neighbour's address by which each other host is reached.
+    link_routes: dict[str, str]
     monitor: bool
     watched: bool
     may_be_off: bool
@@ -30,6 +32,8 @@ class HostDescription(TypedDict):
     gateway: bool
     # 0 unless it is the fleet's cache.
     cache_port: int
+    # Where it serves blobs: as the cache, or while it shares an image.
+    blob_port: int
     # Whether clients can reach it.
     entrance: bool
     # For a relay: each host's tunnel to it.

@@ -1,6 +1,7 @@
 """What a model's entry and a recipe may hold."""
 
 import re
+import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
@@ -19,6 +20,7 @@ from .values import (
     Whole,
     Word,
     as_list,
+    as_mapping,
     as_section,
     shaped,
     unpacked,
@@ -90,6 +92,17 @@ def _nodes(value: Any) -> int | list[str]:
     raise ValueError("must be a number of hosts below 100, or a list of their names.")
 
 
+def _words(value: Any) -> Any:
+    """Take a command as a list, or as one line. Unquoted in a list, YAML reads {port} as a mapping."""
+    value = unpacked(value)
+    if isinstance(value, str):
+        return shlex.split(value)
+    if isinstance(value, list):
+        is_placeholder = [isinstance(each, dict) and len(each) == 1 and not any(each.values()) for each in value]
+        return [f"{{{next(iter(each))}}}" if is_it else each for each, is_it in zip(value, is_placeholder, strict=True)]
+    return value
+
+
 Nodes = Annotated[int | list[str], PlainValidator(_nodes, json_schema_input_type=int | list[str])]
 Mount = Annotated[
     str,
@@ -104,6 +117,13 @@ class Layer(Strict):
         None, description=f"One of {_ENGINE_NAMES}. By default `llamacpp` for a GGUF, and else `vllm`."
     )
     image: Word | None = Field(None, description="The engine's image, by tag or digest. The lock file pins a tag.")
+    image_from: Word | None = Field(None, description="The host whose Docker has `image`, if it is in no registry.")
+    patches: Many[Line] | None = Field(
+        None, description="Folders with a `run.sh`, relative to the fleet folder, that [patch the image](images.md)."
+    )
+    command: Annotated[list[Line], BeforeValidator(_words)] | None = Field(
+        None, description="For `engine: container`: what to run, with `{port}`, `{model}` and `{name}` filled in."
+    )
     model: Line | None = Field(
         None,
         description="A Hugging Face id, or an absolute path on the host. For GGUF: `ORG/NAME:QUANT` or "
@@ -111,13 +131,16 @@ class Layer(Strict):
     )
     revision: Word | None = Field(None, description="A branch, tag or commit of the model. The lock file pins it.")
     aliases: Many[Name] | None = Field(None, description="Further names that the server answers to.")
+    loras: Annotated[dict[Name, Line], BeforeValidator(as_mapping)] | None = Field(
+        None, description="For vLLM: LoRA adapters, each a name for clients with a hub id or a path on the host."
+    )
     port: Whole | None = Field(None, ge=1, le=65535, description="On loopback. 8000 for a host's only model.")
     gpus: Many[Gpu] | None = Field(None, description="GPU numbers or UUIDs. All of them by default.")
     args: Map[Any] = Field({}, description="The engine's flags; see [Models](models.md#arguments).")
     env: Map[Line | None] = Field({}, description="The engine's environment. `null` removes a variable.")
     chat_template: Line | None = Field(None, description="A template file, relative to the fleet folder.")
     thinking: bool | None = Field(None, description="`false` makes a thinking model answer directly.")
-    task: Literal["chat", "completion", "embedding"] | None = Field(
+    task: Literal["chat", "completion", "embedding", "rerank", "transcription"] | None = Field(
         None, description="What the model does, which chooses its checks. `chat` by default."
     )
     checks: Map[Annotated[Check, BeforeValidator(as_section), BeforeValidator(_check)]] = Field(
@@ -126,6 +149,9 @@ class Layer(Strict):
     timeouts: Part[Timeouts] | None = Field(None, description="See below.")
     watchdog: Part[Watchdog] | None = Field(None, description="See below.")
     mounts: Many[Mount] | None = Field(None, description="Paths on the host that the engine may read.")
+    io_uring: bool | None = Field(
+        None, description="Lifts Docker's filter on system calls, for an engine that reads weights with io_uring."
+    )
     nodes: Nodes | None = Field(
         None, description="For [one model on several hosts](pairs.md): how many, or their names, the leader first."
     )
@@ -135,7 +161,11 @@ class Layer(Strict):
     )
     allow: Many[Word] | None = Field(None, description="Overrules `fit`, or [known traps](fit.md#known-traps) by name.")
     size: Bytes | None = Field(None, description="Bytes of weights, for the estimate until the lock file has them.")
+    size_on_disk: Bytes | None = Field(
+        None, description="Of those, the bytes that the engine reads from disk as it goes."
+    )
     draft_size: Bytes | None = Field(None, description="The same for a draft model.")
+    heads: Whole | None = Field(None, ge=1, description="Its attention heads. By default from the model's own files.")
     geometry: Part[Geometry] | None = Field(None, description="See below. By default from the model's own files.")
 
 

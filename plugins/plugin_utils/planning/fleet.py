@@ -170,6 +170,16 @@ def _check_served(hosts: dict[str, HostPlan], findings: Findings) -> None:
         findings.warn("no host has sparkfleet_models, so nothing will be served.")
 
 
+def _check_image_hosts(hosts: dict[str, HostPlan], findings: Findings) -> None:
+    for host in hosts.values():
+        for name, model in host.models.items():
+            if model.image_from and model.image_from not in hosts:
+                findings.about(host.name, name).error(
+                    f"sparkfleet_models.{name}.image_from has {model.image_from}, which is no host of the inventory. "
+                    f"{nearest(model.image_from, hosts)}"
+                )
+
+
 def plan_fleet(
     variables: dict[str, FreeForm],
     folder: Path,
@@ -185,6 +195,7 @@ def plan_fleet(
         for name, given in variables.items()
     }
     _check_served(hosts, findings)
+    _check_image_hosts(hosts, findings)
     plan = FleetPlan(folder, lock, hosts)
     nodes.join(hosts, findings)
     access_rules.check(plan, findings)

@@ -12,10 +12,20 @@ from . import arguments
 from .schema import Layer
 from .values import PLACEHOLDER, REMOVABLE, LeftEmpty, has_placeholder
 
-_OF_THE_MODEL = ("revision", "size", "geometry")
+_OF_THE_MODEL = ("revision", "size", "size_on_disk", "heads", "geometry")
 _WHOLE = (
     *("image", "model", "aliases", "port", "gpus", "chat_template", "thinking", "task", "mounts", "nodes"),
-    *("draft_size", "on_demand", "idle_minutes", *_OF_THE_MODEL),
+    *(
+        "draft_size",
+        "on_demand",
+        "idle_minutes",
+        "image_from",
+        "patches",
+        "command",
+        "loras",
+        "io_uring",
+        *_OF_THE_MODEL,
+    ),
 )
 
 

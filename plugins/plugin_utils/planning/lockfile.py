@@ -13,8 +13,8 @@ from ..reading import parse_yaml, read_text
 from .schema import Geometry, Strict
 
 NAME = "sparkfleet.lock"
-# Format 2 added a model's geometry, and format 3 its one_format.
-FORMAT = 3
+# Format 2 added a model's geometry, format 3 its one_format, and format 4 its heads and an image's made_of.
+FORMAT = 4
 MAX_BYTES = 16 << 20
 MARK = "#| "
 HEADER = """\
@@ -35,6 +35,8 @@ class ImagePin(Strict):
     size: int
     created: str = ""
     cuda: str = ""
+    # Only for an image that the fleet made: a hash of what it was made of.
+    made_of: str | None = None
 
 
 class FilePin(Strict):
@@ -49,6 +51,8 @@ class ModelPin(Strict):
     geometry: Geometry | None = None
     # Set where the weights come in two formats: fetch only that which is loaded. Older pins keep both, and their ids.
     one_format: bool | None = None
+    # Its attention heads. They are noted only for a model that spans GPUs, so that other fleets keep the older format.
+    heads: int | None = None
 
 
 class Lock(Strict):
@@ -60,7 +64,10 @@ class Lock(Strict):
 
     def text(self) -> str:
         """Write the file in the oldest format that holds it, which a controller that is not yet upgraded can read."""
-        stated = FORMAT if any(pin.one_format for pin in self.models.values()) else 2
+        stated = 3 if any(pin.one_format for pin in self.models.values()) else 2
+        has_made = any(pin.made_of for pins in self.images.values() for pin in pins.values())
+        if has_made or any(pin.heads for pin in self.models.values()):
+            stated = 4
         sections = self.model_dump(exclude_none=True)
         document = {"format": stated} | {key: dict(sorted(each.items())) for key, each in sections.items()}
         body = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=1000)

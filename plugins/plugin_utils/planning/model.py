@@ -15,10 +15,12 @@ from . import arguments
 from .budget import Budget
 from .layers import Merged
 from .lockfile import FilePin, Lock
+from .patches import PatchFolder
 from .references import Image
 from .schema import Recipe, Vaulted
 
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|APIKEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{(model|port|name)\}")
 _split = functools.lru_cache(maxsize=256)(shlex.split)
 
 
@@ -52,6 +54,9 @@ class ModelPlan:
     port: int = 0
     recipe: Recipe | None = None
     members: Members | None = None
+    patches: list[PatchFolder] = field(default_factory=list)
+    # Each LoRA adapter, by the name that clients ask for.
+    loras: dict[str, Source] = field(default_factory=dict)
     # What `fit` found, once it has looked.
     estimate: Budget = field(default_factory=Budget)
     # On demand: its share of each card's spare memory, once `fit` has looked.
@@ -66,8 +71,39 @@ class ModelPlan:
         return kit.slug(self.name)
 
     @property
-    def names(self) -> list[str]:
+    def own_names(self) -> list[str]:
         return list(dict.fromkeys([self.name, *self.merged.values.get("aliases", [])]))
+
+    @property
+    def names(self) -> list[str]:
+        """All that clients can ask it for."""
+        return [*self.own_names, *self.loras]
+
+    @property
+    def image_from(self) -> str:
+        return self.merged.values.get("image_from", "")
+
+    @property
+    def base_key(self) -> str:
+        """The lock file's name for its image before any patches."""
+        return f"{self.image.key} from {self.image_from}" if self.image_from else self.image.key
+
+    @property
+    def image_key(self) -> str:
+        """The lock file's name for the image that it runs."""
+        if not self.patches:
+            return self.base_key
+        weights = self.source.path or self.pin_key
+        return f"{self.base_key} patched {kit.short_hash([weights, *(each.hash for each in self.patches)], 12)}"
+
+    @property
+    def other_weights(self) -> list[Source]:
+        """Its draft model, projector, tokenizer and adapters, as far as they are downloaded."""
+        return [*self.companions.values(), *dict.fromkeys(each for each in self.loras.values() if each.repository)]
+
+    @property
+    def mounts(self) -> list[str]:
+        return [*self.merged.values.get("mounts", []), *(each.path for each in self.loras.values() if each.path)]
 
     @property
     def slots(self) -> int:
@@ -100,11 +136,11 @@ class ModelPlan:
 
     @property
     def downloads(self) -> list[Source]:
-        return [each for each in (self.source, *self.companions.values()) if each.repository]
+        return [each for each in (self.source, *self.other_weights) if each.repository]
 
     @property
     def host_paths(self) -> list[str]:
-        return own_paths(self.source.path, self.merged.values.get("mounts", []))
+        return own_paths(self.source.path, self.mounts)
 
     @property
     def env(self) -> dict[str, str]:
@@ -138,5 +174,9 @@ class ModelPlan:
         if not self.engine.is_managed:
             return []
         model = self.engine.model_argument(self.source, [file.path for file in self.weights(lock)])
-        values = {"model": model, "names": self.names, "port": self.port, "flags": self.flags(lock).values()}
+        values: FreeForm = {"model": model, "names": self.own_names, "port": self.port}
+        values["flags"] = self.flags(lock).values()
+        fillings = {"model": model, "port": str(self.port), "name": self.name}
+        command = self.merged.values.get("command", [])
+        values["command"] = [_PLACEHOLDER.sub(lambda found: fillings[found[1]], word) for word in command]
         return list(_split(kit.render(f"serve/{self.engine_name}.j2", traits=self.engine.traits, **values)))

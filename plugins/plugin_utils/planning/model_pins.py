@@ -12,7 +12,6 @@ from ..findings import BadInput
 from ..reading import MAX_BYTES
 from .lockfile import FilePin, ModelPin
 from .plans import HostPlan
-from .schema import Geometry
 
 TIMEOUT = 30
 
@@ -29,8 +28,8 @@ def _head(url: str, count: int, token: str = "") -> bytes:
         return bytes(response.read(count))
 
 
-def _geometry(url: str, is_gguf: bool, warn: Say, token: str = "") -> Geometry | None:
-    """Read a model's geometry. One that does not tell is pinned all the same: its fit is then unknown."""
+def _describe(pin: ModelPin, url: str, is_gguf: bool, warn: Say, token: str = "") -> None:
+    """Give a pin its model's geometry and heads. One that does not tell is pinned all the same."""
     from http.client import HTTPException
 
     from . import geometry
@@ -39,22 +38,22 @@ def _geometry(url: str, is_gguf: bool, warn: Say, token: str = "") -> Geometry |
         head = _head(url, geometry.GGUF_HEAD_BYTES if is_gguf else MAX_BYTES, token)
     except (OSError, HTTPException) as error:
         warn(f"its geometry could not be read at {url} ({error}), so its fit may be unknown. Set geometry.")
-        return None
+        return
+    pin.heads = None if is_gguf else geometry.heads(head)
     try:
-        return geometry.read(head, is_gguf)
+        pin.geometry = geometry.read(head, is_gguf)
     except geometry.UnknownLayout as error:
         warn(f"{error}. Its KV cache is estimated only if its entry or recipe has geometry.")
-        return None
 
 
-def _hub_geometry(source: Source, pin: ModelPin, host: HostPlan, warn: Say) -> Geometry | None:
+def _describe_from_hub(source: Source, pin: ModelPin, host: HostPlan, warn: Say) -> None:
     paths = sorted(file.path for file in pin.files)
     ggufs = [path for path in paths if path.endswith(".gguf") and not re.search("mmproj|imatrix|mtp-", path)]
     if not (chosen := "config.json" if "config.json" in paths else next(iter(ggufs), "")):
-        return None
+        return
     url = f"{host.hub}/{source.repository}/resolve/{pin.commit}/{quote(chosen)}"
     # The estimate does not use the geometry of a draft model or a tokenizer.
-    return _geometry(url, chosen in ggufs, (lambda _: None) if source.role else warn, host.hub_token)
+    _describe(pin, url, chosen in ggufs, (lambda _: None) if source.role else warn, host.hub_token)
 
 
 def pin_library_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
@@ -83,8 +82,9 @@ def pin_library_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
             ) from None
         reason = str(error).partition("\n")[0][:200] or "it has no GGUF weights"
         raise BadInput(f"cannot pin {name} at {host.settings.ollama_registry}: {reason}. Check the network.") from None
-    geometry = _geometry(f"{base}/blobs/sha256:{weights.hash}", is_gguf=True, warn=warn)
-    return ModelPin(commit=hashlib.sha256(content).hexdigest()[:40], files=files, geometry=geometry)
+    pin = ModelPin(commit=hashlib.sha256(content).hexdigest()[:40], files=files)
+    _describe(pin, f"{base}/blobs/sha256:{weights.hash}", is_gguf=True, warn=warn)
+    return pin
 
 
 def pin_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
@@ -92,7 +92,7 @@ def pin_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
     if source.in_library:
         return pin_library_model(source, host, warn)
     pin = _pin_on_hub(source, host)
-    pin.geometry = _hub_geometry(source, pin, host, warn)
+    _describe_from_hub(source, pin, host, warn)
     return pin
 
 

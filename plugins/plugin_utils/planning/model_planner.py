@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...module_utils.contract.units import GIB, size
 from ..engines import ENGINES, Engine, default_for
-from ..engines.base import TEMPLATE_PATH, Problem, Source
+from ..engines.base import LORA, TEMPLATE_PATH, Problem, Source, model_source
 from ..findings import BadInput, Findings, nearest
 from ..reading import read_text
-from . import layers, own_checks
+from . import layers, own_checks, patches
 from .catalog import Catalog, bundled
 from .hardware import record
 from .layers import Merged, Named
@@ -39,6 +39,8 @@ def _topmost(stack: list[Named], key: str) -> str:
 
 def _engine(stack: list[Named], recipe_name: str) -> Engine:
     stated = [re.sub(r"[._-]", "", named.layer.engine) for named in stack if named.layer.engine]
+    if not stated and _topmost(stack, "command"):
+        return ENGINES["container"]
     if not stated:
         return default_for(_topmost(stack, "model"))
     name = stated[-1]
@@ -71,7 +73,7 @@ def _unsuited(name: str, recipe: Recipe, kind: str) -> str:
     return f"{text}. {advice}; or try it with args of your own and allow: [fit]."
 
 
-def _read(merged: Merged, key: str, parse: Callable[[str], T], problems: list[Problem]) -> T | None:
+def _read(merged: Merged, key: str, parse: Callable[[Any], T], problems: list[Problem]) -> T | None:
     """Parse one setting. The result is None if it is not set, or if it is wrong and so joins the problems."""
     if key not in merged.values:
         return None
@@ -80,6 +82,16 @@ def _read(merged: Merged, key: str, parse: Callable[[str], T], problems: list[Pr
     except BadInput as error:
         problems.append(Problem(key, str(error)))
         return None
+
+
+def _adapters(given: dict[str, str], engine: Engine, merged: Merged) -> dict[str, Source]:
+    """Parse `loras`, and add their flags and their check to the settings."""
+    sources = {name: replace(model_source(text), role=LORA) for name, text in sorted(given.items())}
+    if sources:
+        for flag, value in engine.lora_flags(sources).items():
+            merged.put("args", flag, value, merged.sources["loras"])
+        merged.checks.setdefault("loras", {})
+    return sources
 
 
 def _from_settings(name: str, engine: Engine, merged: Merged, catalog: Catalog, findings: Findings) -> ModelPlan | None:
@@ -96,6 +108,9 @@ def _from_settings(name: str, engine: Engine, merged: Merged, catalog: Catalog, 
         merged.values = {"model": name, **merged.values, "image": ""}
     source = _read(merged, "model", engine.source, problems)
     template = _read(merged, "chat_template", read_template, problems)
+    folders = _read(merged, "patches", lambda given: [patches.read(each, catalog.folder) for each in given], problems)
+    loras = _read(merged, "loras", lambda given: _adapters(given, engine, merged), problems)
+    problems += engine.entry_problems(merged.values | {"name": name})
     problems += engine.problems(merged.args, source or Source()) + own_checks.problems(merged)
     for key in ("model", "image"):
         if key not in merged.values:
@@ -107,7 +122,7 @@ def _from_settings(name: str, engine: Engine, merged: Merged, catalog: Catalog, 
         return None
     source = replace(source, revision=merged.values.get("revision", "main"))
     files = {} if template is None else {TEMPLATE_PATH: template}
-    return ModelPlan(name, engine.name, merged, image, source, files)
+    return ModelPlan(name, engine.name, merged, image, source, files, patches=folders or [], loras=loras or {})
 
 
 def plan_model(

@@ -4,19 +4,17 @@ import ipaddress
 
 from ..engines import ENGINES
 from ..findings import Findings
+from .addresses import of_rank
 from .model import Members, ModelPlan, Shared
 from .plans import HostPlan
 from .schema import Link
 
-# As in NVIDIA's playbook: a subnet for each half of a ConnectX-7 port.
-_SUBNETS = ("192.168.100", "192.168.101")
 
-
-def link_addresses(host: HostPlan, rank: int | None) -> list[str]:
+def link_addresses(host: HostPlan, rank: int | None, count: int) -> list[str]:
     """Return a host's addresses on the link: those that it was given, or else those of its rank, if it has one."""
     if host.settings.link and host.settings.link.addresses:
         return host.settings.link.addresses
-    return [] if rank is None else [f"{subnet}.{10 + rank}/24" for subnet in _SUBNETS]
+    return [] if rank is None else of_rank(host.settings.link or Link(), rank, count)
 
 
 def _shared(model: ModelPlan) -> Shared:
@@ -59,7 +57,7 @@ def _are_alike(name: str, hosts: list[HostPlan]) -> bool:
     # A host that has not been looked at may have been planned for other hardware.
     known = [host for host in hosts if not host.assumed] or hosts
     first, *others = (host.models[name] for host in known)
-    return all(each.image.key == first.image.key and _shared(each) == _shared(first) for each in others)
+    return all(each.image_key == first.image_key and _shared(each) == _shared(first) for each in others)
 
 
 def _model_problem(name: str, hosts: list[HostPlan]) -> str:
@@ -81,15 +79,21 @@ def _model_problem(name: str, hosts: list[HostPlan]) -> str:
 def _link_problem(hosts: list[HostPlan], addresses: list[str]) -> str:
     """Say why these hosts cannot reach each other over their link, or nothing."""
     interfaces = [ipaddress.ip_interface(each) for each in addresses]
-    if len({each.ip for each in interfaces}) < len(hosts) or len({each.network for each in interfaces}) > 1:
+    links = [host.settings.link or Link() for host in hosts]
+    if len({(each.ring, each.first_subnet) for each in links}) > 1:
+        return f"sparkfleet_link.ring and first_subnet must be the same on {_names(hosts)}."
+    if links[0].ring and (len(hosts) < 3 or any(each.addresses for each in links)):
+        return "sparkfleet_link.ring is for three or more nodes, and chooses its own addresses: set only first_subnet."
+    is_one_subnet = len({each.network for each in interfaces}) == 1
+    if len({each.ip for each in interfaces}) < len(hosts) or not (is_one_subnet or links[0].ring):
         return f"sparkfleet_link.addresses of {_names(hosts)} must each start with its own address in one subnet."
-    if len({(host.settings.link or Link()).mtu for host in hosts}) > 1:
+    if len({each.mtu for each in links}) > 1:
         return f"sparkfleet_link.mtu must be the same on {_names(hosts)}."
     return ""
 
 
 def _join(name: str, hosts: list[HostPlan], findings: Findings) -> None:
-    addresses = [link_addresses(host, rank)[0] for rank, host in enumerate(hosts)]
+    addresses = [link_addresses(host, rank, len(hosts))[0] for rank, host in enumerate(hosts)]
     if problem := _model_problem(name, hosts) or _link_problem(hosts, addresses):
         findings.about(hosts[0].name, name).error(problem)
         return

@@ -45,7 +45,7 @@ class _Wanted:
 def _subjects(model: ModelPlan) -> dict[tuple[PinKind, str], Image | Source]:
     """Return all that a model needs pinned, by its section and key in the lock file."""
     subjects: dict[tuple[PinKind, str], Image | Source] = {}
-    if model.engine.is_managed:
+    if model.engine.is_managed and not model.image_from:
         subjects[PinKind.IMAGES, model.image.key] = model.image
     for source in model.downloads:
         subjects[PinKind.MODELS, source.pin_key] = source
@@ -67,6 +67,11 @@ def _wanted(
                     wanted.setdefault((kind, key), _Wanted(question))
                     wanted[kind, key].needed_by.append(findings.about(host.name, model.name))
     return wanted
+
+
+def _spanning_gpus(plan: FleetPlan) -> set[str]:
+    models = [model for host in plan.hosts.values() for model in host.models.values()]
+    return {model.pin_key for model in models if model.engine.ranks(model.merged.args) > 1}
 
 
 def _keep_model(lock: Lock, key: str, pin: ModelPin) -> None:
@@ -100,4 +105,6 @@ def complete(plan: FleetPlan, hosts: Iterable[str], findings: Findings, renew: I
         if kind == PinKind.IMAGES:
             plan.lock.images[key] = {name: ImagePin.model_validate(pin) for name, pin in answer["pin"].items()}
         else:
-            _keep_model(plan.lock, key, ModelPin.model_validate(answer["pin"]))
+            pin = ModelPin.model_validate(answer["pin"])
+            pin.heads = pin.heads if key in _spanning_gpus(plan) else None
+            _keep_model(plan.lock, key, pin)

@@ -19,7 +19,7 @@ from ...module_utils.contract.release import (
 from ..engines.base import Source
 from ..findings import BadInput
 from ..kit import canonical, short_hash, slow_hash
-from . import entry, hardware
+from . import entry, hardware, made
 from .lockfile import Lock
 from .model import ModelPlan
 from .plans import HostPlan
@@ -61,19 +61,22 @@ def weights_of(model: ModelPlan, lock: Lock, source: Source | None = None) -> We
 def _image(model: ModelPlan, architecture: str, lock: Lock) -> Image:
     if not model.engine.is_managed:
         return Image(name="", digest="", size=0, created="", cuda="")
-    pins = lock.images[model.image.key]
+    pins = lock.images[model.base_key]
     if architecture not in pins:
         raise BadInput(
-            f"the image {model.image.key} is built for {', '.join(pins) or 'other systems'}, and this host is "
+            f"the image {model.base_key} is built for {', '.join(pins) or 'other systems'}, and this host is "
             f"{architecture}. Choose an image for it."
         )
-    pin = pins[architecture]
-    return Image(name=model.image.key, digest=pin.digest, size=pin.size, created=pin.created, cuda=pin.cuda)
+    base = made.image_of(model.base_key, pins[architecture])
+    if not model.patches:
+        return base
+    return {**made.image_of(model.image_key, lock.images[model.image_key][architecture]), "base": base}
 
 
 def _memory(host: HostPlan, model: ModelPlan, weights: Weights) -> MemoryNeed:
     """Return what must be free on this host, which holds one node's part of the model."""
-    weight_bytes = sum(file["size"] for file in weights.get("files", [])) // model.node_count
+    loaded = sum(file["size"] for file in weights.get("files", [])) - model.merged.values.get("size_on_disk", 0)
+    weight_bytes = max(loaded, 0) // model.node_count
     need = model.engine.memory(model.merged.args, weight_bytes, bool(host.devices(model)))
     unified = hardware.record(host.hardware)["unified"]
     return MemoryNeed(share=need.share, bytes=need.bytes, cards=need.cards // model.node_count, unified=unified)
@@ -100,10 +103,14 @@ def _policy(model: ModelPlan) -> Policy:
 
 
 def _add_optional_parts(release: Release, model: ModelPlan, lock: Lock) -> None:
-    if companions := model.companions:
-        release["companions"] = [weights_of(model, lock, source) for source in companions.values()]
-    if mounts := model.merged.values.get("mounts"):
-        release["mounts"] = mounts
+    if companions := model.other_weights:
+        release["companions"] = [weights_of(model, lock, source) for source in companions]
+    if model.mounts:
+        release["mounts"] = model.mounts
+    if model.loras:
+        release["loras"] = list(model.loras)
+    if model.merged.values.get("io_uring"):
+        release["docker_options"] += ["--security-opt", "seccomp=unconfined", "--ulimit", "memlock=-1"]
     if model.engine.traits:
         release["traits"] = model.engine.traits.copy()
     if not model.engine.command_has_names:
@@ -116,7 +123,9 @@ def _add_members(release: Release, model: ModelPlan, lock: Lock) -> None:
     """Add this host's part in a shared model, with a hash of all that its hosts have in common."""
     if not (members := model.members):
         return
-    digests = {name: pin.digest for name, pin in lock.images[model.image.key].items()}
+    digests = {name: pin.digest for name, pin in lock.images[model.base_key].items()}
+    if model.patches:
+        digests["patched"] = release["image"]["digest"]
     # Unlike the release's id, this hash has the absent parts too, each in an empty form.
     absent: dict[str, object] = {
         "companions": [],

@@ -51,7 +51,17 @@ class Link(Strict):
         Field([], description="By default those with RDMA and a cable.")
     )
     addresses: Many[Cidr] = Field(
-        [], description="One for each. By default `192.168.100.10/24` and `192.168.101.10/24`, plus the host's rank."
+        [], description="One for each. By default the address 10, plus the host's rank, in each subnet."
+    )
+    ring: bool = Field(False, description="Each host's port 0 is cabled to the next host's port 1, with no switch.")
+    first_subnet: Annotated[
+        str,
+        shaped(
+            r"(10|172|192)\.(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.0/24",
+            "must be a subnet such as 10.77.0.0/24.",
+        ),
+    ] = Field(
+        "192.168.100.0/24", description="The first of the link's subnets. It takes two, and a ring two for each cable."
     )
     mtu: Whole = Field(9000, ge=1280, le=9216, description="The same on every node.")
 

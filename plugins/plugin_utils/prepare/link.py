@@ -10,6 +10,7 @@ from ...module_utils.contract.paths import PROGRAM
 from ...module_utils.contract.release import group_of
 from ...module_utils.contract.services import UNITS
 from .. import kit
+from ..planning.addresses import HALVES
 from ..planning.schema import Link
 from . import agent
 from .common import Situation
@@ -64,7 +65,7 @@ def _problem(host: Situation, name: str, chosen: dict[str, str]) -> str:
         return f"{name} is how this host is reached, and sparkfleet leaves that alone. Set sparkfleet_link.interfaces."
     for other in [other for other in present if other not in chosen]:
         if any(ipaddress.ip_interface(at).network.overlaps(network) for at in _owners_addresses(present[other])):
-            return f"the link's {network} is in use on {other}. Set sparkfleet_link.addresses to another subnet."
+            return f"the link's {network} is in use on {other}. Set sparkfleet_link.first_subnet, or its addresses."
     return ""
 
 
@@ -110,13 +111,20 @@ def _adopt(host: Situation, config: LinkConfig, is_mtu_given: bool) -> None:
 
 def _config(host: Situation, addresses: list[str]) -> LinkConfig:
     settings = host.settings.link or Link()
-    chosen = dict(zip(settings.interfaces or _found(host, addresses), addresses, strict=False))
+    names = settings.interfaces or _found(host, addresses)
+    if settings.ring and len(names) == 2:
+        addresses = addresses[::HALVES]  # ports that have no halves
+    chosen = dict(zip(names, addresses, strict=False))
     config = LinkConfig(host=host.name, addresses=chosen, mtu=settings.mtu)
     problems = [problem for name in chosen if (problem := _problem(host, name, chosen))]
     if not chosen:
         problems.append(
             "no interface with RDMA has a cable. Join the hosts' ConnectX-7 ports, or set sparkfleet_link.interfaces."
         )
+    elif host.own["link_routes"]:
+        config["routes"] = host.own["link_routes"]
+        if len(names) not in (2, 2 * HALVES):
+            problems.append(f"a ring needs a cable in both ports, and only {', '.join(names)} has one.")
     for problem in problems:
         host.findings.error(problem)
     if not problems:

@@ -72,7 +72,7 @@ def _row(host: HostPlan, facts: Facts) -> list[str]:
 
 
 def _newest_pinned_cuda(host: HostPlan, plan: FleetPlan, architecture: str) -> str:
-    pinned = [plan.lock.images.get(model.image.key, {}).get(architecture) for model in host.models.values()]
+    pinned = [plan.lock.images.get(model.base_key, {}).get(architecture) for model in host.models.values()]
     return max((pin.cuda for pin in pinned if pin), key=version, default="")
 
 

@@ -60,6 +60,15 @@ class Work(TypedDict):
 IDLE = Work(steps={}, removal={}, releases=[], changes={}, jobs={}, switch=False, paused=None, waiting="")
 
 
+class Making(TypedDict):
+    """An image that a host is to make, which a stand-in stands for in the release."""
+
+    release: Release
+    # Its name in that host's Docker; or else the folders of its patches.
+    local_name: str
+    patches: list[str]
+
+
 class Order(TypedDict):
     """Which hosts enter which play."""
 

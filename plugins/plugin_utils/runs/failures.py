@@ -23,7 +23,7 @@ def _from_log(log: str) -> list[str]:
 def _stable_advice(release: Release) -> list[str]:
     """Say how to use the stable image in place of a nightly."""
     name = release["image"]["name"]
-    if not name or "nightly" not in (image := Image.parse(name)).tag:
+    if not name or "made_of" in release["image"] or "nightly" not in (image := Image.parse(name)).tag:
         return []
     stable = dataclasses.replace(image, tag="latest").key
     override = f"{{{json.dumps(release['name'])}: {{image: {json.dumps(stable)}}}}}"

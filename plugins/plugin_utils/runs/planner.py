@@ -1,6 +1,7 @@
 """The two times that a run plans: before it contacts any host, and after it has inspected them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ from ...module_utils.contract.state import Owner
 from ...module_utils.contract.words import FreeForm
 from ..access import clients, network
 from ..findings import Findings, nearest
-from ..planning import hardware, hooks, lockfile, pins
+from ..planning import hardware, hooks, lockfile, made, pins
 from ..planning.fleet import FleetPlan, open_lock, plan_fleet
 from ..prepare import agent, roles
 from . import (
     canary,
     maintenance,
+    making,
     outages,
     owner,
     preflight,
@@ -193,9 +195,64 @@ def _pin(fleet: Fleet, plan: FleetPlan, facts: dict[str, Facts], findings: Findi
         pins.complete(plan, facts, findings)
 
 
+def _expect_images(fleet: Fleet, plan: FleetPlan, facts: dict[str, Facts], findings: Findings) -> None:
+    """Plan for the images that hosts have to make."""
+    unmade = dict.fromkeys(key for name in facts for key in work.unmade(plan.hosts[name], facts[name], plan.lock))
+    if unmade and fleet["locked"]:
+        findings.error(
+            f"{lockfile.NAME} has no pin for {', '.join(unmade)}, which a host has to make. "
+            "Run `sparkfleet deploy --tags stage`, which stops nothing, and commit the lock.",
+            final=True,
+        )
+    if not findings.failed and fleet["scope"] in work.SERVING:
+        making.expect(plan, _unpaused(facts), facts, findings, renews=Pin.IMAGES in fleet["upgrade"])
+        making.expect(plan, facts, facts, Findings())
+
+
+def _assign_images(run: Run, plan: FleetPlan, found: dict[str, Work], findings: Findings) -> set[str]:
+    """Say who makes and who shares which image next, and return all the hosts that may have to."""
+    facts = run.facts.all()
+    fresh = {image["digest"]: host for host, own in run.made.all().items() for image in own.values()}
+    holders, jobs = making.holders(found, facts, fresh, findings), making.jobs(plan, found)
+    for host in run.makings.hosts():
+        run.makings.discard(host)
+    for host, own in jobs.items():
+        run.makings[host] = own
+    if jobs:
+        run.draft_lock.put(plan.lock.model_dump(mode="json"))
+    run.holders.put(holders)
+    return making.makers_and_holders(plan, found, holders.values())
+
+
+def adopt_images(run: Run, variables: Variables, findings: Findings) -> None:
+    """Pin the images that hosts have just made, and plan again with them in the place of their stand-ins."""
+    facts, lock = run.facts.all(), lockfile.Lock.model_validate(run.draft_lock.read())
+    true_images = {stand_in: image for own in run.made.all().values() for stand_in, image in own.items()}
+    for each in lock.images.values():
+        each.update(
+            {kind: made.pin_of(true_images[pin.digest]) for kind, pin in each.items() if pin.digest in true_images}
+        )
+    detected = {name: hardware.detect(each["pci"])[0] for name, each in facts.items()}
+    plan = plan_fleet(variables, Path(run.fleet["folder"]), lock, Findings(), detected)
+    made.follow_bases(plan, lockfile.load(plan.folder))
+    found: dict[str, Work] = {}
+    for name in facts:
+        again = work.deploy(plan.hosts[name], facts[name], plan, run.fleet["scope"], Findings())
+        found[name] = {**again, "steps": run.work[name]["steps"]}
+    found |= waiting.hold_back(run, found)
+    for name, own in found.items():
+        run.work[name] = own
+    _assign_images(run, plan, found, findings)
+    _keep_pins(run, plan, variables, facts)
+    if run.locked.hosts():
+        rollout.plan_waves(run, findings)
+
+
 def _keep_pins(run: Run, plan: FleetPlan, variables: Variables, facts: dict[str, Facts]) -> None:
     """Write new pins to the lock file now, or keep an upgrade's until its canaries have passed."""
-    if run.fleet["scope"] not in PINNING or plan.lock == lockfile.load(plan.folder):
+    stored = lockfile.load(plan.folder)
+    plan = replace(plan, lock=made.without_stand_ins(plan.lock, stored))
+    if run.fleet["scope"] not in PINNING or plan.lock == stored:
         return
     if run.fleet["upgrade"]:
         from . import upgrade
@@ -214,6 +271,7 @@ def _defer_upgrade(run: Run, variables: Variables, facts: dict[str, Facts]) -> N
     run.fleet = {**fleet, "upgrade": []}
     plan = replan(run, variables, facts, unheard)
     pinned = [name for name in facts if not (unheard.failed or work.unpinned(plan.hosts[name], plan.lock))]
+    pinned = [name for name in pinned if not work.unmade(plan.hosts[name], facts[name], plan.lock)]
     found = {name: work.deploy(plan.hosts[name], facts[name], plan, Scope.ALL, unheard) for name in pinned}
     if behind := canary.is_under_way(waiting.candidates(run, found)):
         run.lock_news.put(f"No pin was moved, so that {behind} can first take the release that the canary serves.")
@@ -222,16 +280,21 @@ def _defer_upgrade(run: Run, variables: Variables, facts: dict[str, Facts]) -> N
         run.fleet = fleet
 
 
-def _deployment(
-    run: Run, variables: Variables, facts: dict[str, Facts], findings: Findings, dry: bool
-) -> tuple[dict[str, Work], list[str]]:
-    """Return each host's work, and the hosts whose publications are out of date."""
+class Deployment(NamedTuple):
+    work: dict[str, Work]
+    # The hosts whose publications are out of date, and those that make or share an image.
+    stale: list[str]
+    makers: set[str]
+
+
+def _deployment(run: Run, variables: Variables, facts: dict[str, Facts], findings: Findings, dry: bool) -> Deployment:
     _defer_upgrade(run, variables, facts)
     fleet, scope = run.fleet, run.fleet["scope"]
     plan = replan(run, variables, facts, findings)
     _pin(fleet, plan, facts, findings)
+    _expect_images(fleet, plan, facts, findings)
     if findings.failed:
-        return {}, []
+        return Deployment({}, [], set())
     found: dict[str, Work] = {}
     for name in facts:
         own = work.deploy(plan.hosts[name], facts[name], plan, scope, findings.about(name))
@@ -239,6 +302,11 @@ def _deployment(
     # Otherwise that is decided once the hosts outside --limit have been asked.
     if waiting.covers_all_replicas(run):
         found |= waiting.hold_back(run, found)
+    makers = _assign_images(run, plan, found, findings)
+    for name in makers:
+        # A host that only has an image needs the program for this run's jobs too.
+        here = work.situation(plan.hosts[name], facts[name], plan.folder, Findings(), network.describe(plan))
+        found[name] = {**found[name], "steps": roles.decide(here, ["agent"]) | found[name]["steps"]}
     run.network.put(network.describe(plan))
     if scope in work.SERVING:
         outages.warn_of_vanishing_names(plan, facts, findings)
@@ -254,7 +322,7 @@ def _deployment(
         rollout.check_quarantine(name, found[name], states, fleet["rules"][name]["retry"], findings)
     if not findings.failed and not dry:
         _keep_pins(run, plan, variables, facts)
-    return found, stale
+    return Deployment(found, stale, makers)
 
 
 def _with_model_on_demand(model: str, facts: dict[str, Facts], findings: Findings) -> list[str]:
@@ -290,8 +358,9 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     facts = inspected(run, findings, strict=mode in (*SWITCHING, *MAINTAINING))
     stale: list[str] = []
     operated: list[str] = []
+    makers: set[str] = set()
     if mode in DEPLOYING:
-        found, stale = _deployment(run, variables, facts, findings, dry)
+        found, stale, makers = _deployment(run, variables, facts, findings, dry)
     elif mode == Mode.ROLLBACK:
         found = rollback.choose(facts, str(fleet["options"].get("to", "")), findings)
     elif mode in MAINTAINING:
@@ -308,7 +377,7 @@ def decide(run: Run, variables: Variables, findings: Findings, dry: bool) -> Non
     if mode == Mode.ROLLBACK:
         rollout.plan_phases(run, rollback.route(run, findings))
     elif mode in DEPLOYING:
-        rollout.plan_phases(run, publishers.choose(run, stale, findings))
+        rollout.plan_phases(run, publishers.choose(run, stale, findings), makers)
     elif mode not in MAINTAINING:
         run.order.put(Order(phases={Phase.LOCK: [operated], Phase.OPERATE: [operated]}, outside=[], canaries=[]))
     if rollout.hosts(run, Phase.LOCK):
@@ -321,6 +390,7 @@ def look(run: Run, variables: Variables, findings: Findings) -> FleetPlan:
     plan = replan(run, variables, facts, findings)
     if run.fleet["mode"] == Mode.PREVIEW and not findings.failed:
         pins.complete(plan, facts, findings)
+        making.expect(plan, facts, facts, findings)
         outages.warn_of_vanishing_names(plan, facts, findings)
     run.network.put(network.describe(plan))
     return plan

@@ -24,6 +24,7 @@ TRIES: dict[str, tuple[str, FreeForm]] = {
     "chat": ("chat/completions", {"messages": [{"role": "user", "content": "What is the capital of France?"}]}),
     "completion": ("completions", {"prompt": "The capital of France is"}),
     "embedding": ("embeddings", {"input": "Hello"}),
+    "rerank": ("rerank", {"query": "A pet", "documents": ["A bond", "A cat"]}),
 }
 _WOULD = {
     Verb.NEW: "deploy",
@@ -54,8 +55,12 @@ def url(release: Release) -> str:
 
 def curl_line(release: Release) -> str:
     """Write a command that tries a server. The key stays in a file that only root reads."""
+    headers = ["-H", f"@/run/sparkfleet/{release['slug']}.header"]
+    if release["task"] == "transcription":
+        form = ["--form-string", f"model={release['name']}", "-F", "file=@speech.wav"]
+        return shlex.join(["sudo", "curl", *headers, f"{url(release)}/audio/transcriptions", *form])
     path, body = TRIES[release["task"]]
-    headers = ["-H", f"@/run/sparkfleet/{release['slug']}.header", "-H", "Content-Type: application/json"]
+    headers += ["-H", "Content-Type: application/json"]
     return shlex.join(
         ["sudo", "curl", *headers, f"{url(release)}/{path}", "-d", json.dumps({"model": release["name"], **body})]
     )

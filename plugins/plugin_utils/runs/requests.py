@@ -13,8 +13,11 @@ from ...module_utils.contract.fetching import (
     FetchRequest,
     FillRequest,
     ImageSource,
+    MakeRequest,
+    Making,
     PruneRequest,
     RehearseRequest,
+    ShareRequest,
 )
 from ...module_utils.contract.jobs import JobRequest, StartRequest, StopRequest, StoredRelease, SwitchRequest
 from ...module_utils.contract.link import LinkProofRequest
@@ -22,12 +25,12 @@ from ...module_utils.contract.maintenance import MaintenanceRequest
 from ...module_utils.contract.measuring import BenchRequest
 from ...module_utils.contract.operations import Job, Request
 from ...module_utils.contract.release import Image as PinnedImage
-from ...module_utils.contract.release import Release
+from ...module_utils.contract.release import Release, lineage
 from ...module_utils.contract.state import Event, Rollout
 from ...module_utils.contract.tuning import TuningRequest
 from ..engines import ENGINES, gpu_probes
 from ..findings import BadInput
-from ..planning import lockfile, pins, release
+from ..planning import lockfile, made, patches, pins, release
 from ..planning.fleet import HostPlan
 from ..planning.references import Image
 from ..prepare import agent
@@ -64,7 +67,9 @@ class _Occasion:
         )
 
     def download(self, images: list[PinnedImage]) -> Download:
-        return {**download(self.host, images, self.folder), "peers": supply.peers(self.run, self.host.name)}
+        name, sharing = self.host.name, self.run.holders.get() or {}
+        holders = {digest: supply.urls_of(self.run, giver, name) for digest, giver in sharing.items()}
+        return {**download(self.host, images, self.folder), "peers": supply.peers(self.run, name), "holders": holders}
 
 
 # A job that is not here needs only the basics.
@@ -91,7 +96,7 @@ def download(host: HostPlan, images: list[PinnedImage], folder: Path) -> Downloa
     """Say where a host can get these images, and any weights."""
     settings, logins = host.settings, {}
     sources: dict[str, list[ImageSource]] = {}
-    for each in images:
+    for each in [step for image in images for step in lineage(image) if "made_of" not in step]:
         places = sources[each["digest"]] = []
         for image, registry in pins.sources(Image.parse(each["name"]), settings):
             ca = read_text(folder / registry.ca_file) if registry.ca_file else ""
@@ -118,6 +123,23 @@ def download(host: HostPlan, images: list[PinnedImage], folder: Path) -> Downloa
 def _fetch(at: _Occasion) -> FetchRequest:
     releases = at.releases()
     return {**at.basics(), **at.download([each["image"] for each in releases]), "releases": releases}
+
+
+@_builds(operations.MAKE)
+def _make(at: _Occasion) -> MakeRequest:
+    stored, makings = lockfile.load(at.folder), []
+    for each in at.run.makings[at.host.name]:
+        name = each["release"]["image"]["name"]
+        earlier = next((made.image_of(name, pin) for pin in stored.images.get(name, {}).values()), None)
+        packed = [patches.read(path, at.folder).packed() for path in each["patches"]]
+        makings.append(Making(release=each["release"], local_name=each["local_name"], earlier=earlier, patches=packed))
+    images = [each["release"]["image"] for each in makings]
+    return {**at.basics(), **at.download(images), "releases": [], "makings": makings}
+
+
+@_builds(operations.SHARE)
+def _share(at: _Occasion) -> ShareRequest:
+    return {**at.basics(), "port": at.host.settings.cache_port}
 
 
 @_builds(operations.FILL)

@@ -1,5 +1,7 @@
 """Decides which hosts enter which play, from what the run has learnt so far."""
 
+from collections.abc import Collection
+
 from ...module_utils.contract.state import HostState
 from ..findings import Findings
 from . import preflight, ranks, waiting, waves
@@ -24,13 +26,13 @@ def _affected_replicas(run: Run, busy: set[str]) -> tuple[list[str], list[str]]:
     return _wanting(run, stopped), _wanting(run, new)
 
 
-def plan_phases(run: Run, publishers: list[str]) -> None:
+def plan_phases(run: Run, publishers: list[str], makers: Collection[str] = ()) -> None:
     """Put each host in the plays that it needs, and find the replicas that have to be locked with it."""
     hosts, work, filling = run.fleet["hosts"], run.work.all(), run.fills.hosts()
     preparing = [host for host in hosts if work[host]["steps"]]
     staging = [host for host in hosts if work[host]["jobs"]]
     switching = [host for host in hosts if work[host]["switch"]]
-    busy = {*preparing, *filling, *staging, *switching}
+    busy = {*preparing, *filling, *makers, *staging, *switching}
     of_stopped, of_new = _affected_replicas(run, busy)
     # Replicas are locked too, or two rollouts could each take down one of the last two.
     locked = {*busy, *publishers, *of_stopped} - set(run.losses.hosts())
@@ -38,6 +40,7 @@ def plan_phases(run: Run, publishers: list[str]) -> None:
         Phase.LOCK: [[host for host in hosts if host in locked]],
         Phase.PREPARE: _preparing_batches(run, preparing),
         Phase.FILL: [filling],
+        Phase.MAKE: [[host for host in hosts if host in makers]],
         Phase.STAGE: [staging],
         Phase.SWITCH: [switching],
         Phase.PUBLISH: [publishers],

@@ -18,9 +18,11 @@ from ...module_utils.contract.jobs import JobResult
 from ...module_utils.contract.maintenance import Boot
 from ...module_utils.contract.measuring import TuningPlan
 from ...module_utils.contract.reading import Reading
+from ...module_utils.contract.release import Image
 from ...module_utils.contract.state import ServerSurvey, Survey
+from ...module_utils.contract.words import FreeForm
 from ..planning.description import HostDescription
-from .documents import IDLE, Failure, Fleet, Loss, Order, Sighting, Upgrade, Work
+from .documents import IDLE, Failure, Fleet, Loss, Making, Order, Sighting, Upgrade, Work
 from .trouble import OFF, Trouble
 
 T = TypeVar("T")
@@ -108,6 +110,12 @@ class Run:
         self.pinned: Slot[Pinned] = Slot(folder / "pinned.json")
         # The pins that the inventory still uses, if it is sound.
         self.in_use: Slot[list[str]] = Slot(folder / "in_use.json")
+        # While images are to be made: the plan's lock with its stand-ins, each maker's work, and what it has made.
+        self.draft_lock: Slot[FreeForm] = Slot(folder / "draft_lock.json")
+        self.makings: Shelf[list[Making]] = Shelf(folder / "makings")
+        self.made: Shelf[dict[str, Image]] = Shelf(folder / "made")
+        # The host that shares each such image, by its digest.
+        self.holders: Slot[dict[str, str]] = Slot(folder / "holders.json")
         self.upgrade: Slot[Upgrade] = Slot(folder / "upgrade.json")
         self.commit: Slot[str] = Slot(folder / "commit.json")
         self.tunings: Shelf[TuningPlan] = Shelf(folder / "tunings")

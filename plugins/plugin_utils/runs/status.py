@@ -240,10 +240,11 @@ def _drop_repeats(plan: FleetPlan, fleet: dict[str, Facts], findings: Findings) 
 def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
     facts = run.facts.all()
     unpinned = {name: work.unpinned(plan.hosts[name], plan.lock) for name in facts}
+    unmade = {name: work.unmade(plan.hosts[name], facts[name], plan.lock) for name in facts}
     found = {
         name: work.deploy(plan.hosts[name], facts[name], plan, Scope.ALL, findings.about(name))
         for name in run.fleet["hosts"]
-        if name in facts and not unpinned[name]
+        if name in facts and not (unpinned[name] or unmade[name])
     }
     found |= waiting.hold_back(run, found)
     for name, own in found.items():
@@ -259,5 +260,9 @@ def examine(run: Run, plan: FleetPlan, findings: Findings) -> FleetStatus:
             missing = f"sparkfleet.lock has no pin for {', '.join(unpinned[name])}"
             hosts[name]["drift"].append(missing)
             hosts[name]["advice"].append(advice.fault(missing, "pin"))
+        elif unmade[name]:
+            missing = f"the image {', '.join(unmade[name])} has yet to be made"
+            hosts[name]["drift"].append(missing)
+            hosts[name]["advice"].append(advice.fault(missing, "deploy"))
     _drop_repeats(plan, facts, findings)
     return FleetStatus(ok=all(map(_is_sound, hosts.values())) and not findings.failed, hosts=hosts)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ...module_utils.contract.facts import Address, Facts
 from ...module_utils.contract.fetching import CacheImage, CacheItem, CacheWeights, Pinned
-from ...module_utils.contract.release import Release, Weights, all_weights
+from ...module_utils.contract.release import Release, Weights, all_weights, lineage
 from ..findings import BadInput
 from ..planning import release
 from ..planning.lockfile import Lock
@@ -20,7 +20,8 @@ from .state import Run
 
 def _items_of(model: ModelPlan, lock: Lock, architectures: Iterable[str]) -> dict[str, CacheItem]:
     found: dict[str, CacheItem] = {}
-    pins = lock.images.get(model.image.key, {})
+    # An image that the fleet made travels from a host that holds it.
+    pins = {} if model.image_from else lock.images.get(model.image.key, {})
     for pin in (pins[each] for each in architectures if each in pins):
         found[pin.digest] = CacheImage(
             name=model.image.key, digest=pin.digest, size=pin.size, created=pin.created, cuda=pin.cuda, awaited=False
@@ -62,7 +63,7 @@ def _awaited(work: Iterable[Work]) -> set[str]:
     """Collect the digests of the images, and the ids of the weights, that hosts are about to fetch."""
     awaited = set()
     for own in work:
-        awaited |= {each["image"]["digest"] for each in _releases_for("pull", own)}
+        awaited |= {image["digest"] for each in _releases_for("pull", own) for image in lineage(each["image"])}
         awaited |= {part["id"] for part in _weights_to_fetch(own)}
     return awaited
 
@@ -93,21 +94,23 @@ def shared_links(own: list[Address], theirs: list[Address]) -> list[str]:
 
 def peers(run: Run, host: str) -> list[str]:
     """List the URLs at which a host may reach the fleet's cache, the fastest first."""
-    network = publishers.network_of(run)
-    for name, described in network.hosts.items():
-        if described["cache_port"] and name != host:
-            theirs = run.facts.get(name)
-            direct = shared_links(run.facts[host]["links"], theirs["links"]) if theirs else []
-            addresses = dict.fromkeys([*direct, network.address(name)])
-            places = [f"[{each}]" if ":" in each else each for each in addresses]
-            return [f"http://{each}:{described['cache_port']}" for each in places]
-    return []
+    caches = [name for name, each in publishers.network_of(run).hosts.items() if each["cache_port"] and name != host]
+    return urls_of(run, caches[0], host) if caches else []
+
+
+def urls_of(run: Run, giver: str, host: str) -> list[str]:
+    """List the URLs at which a host may reach another's blobs, the fastest first."""
+    network, theirs = publishers.network_of(run), run.facts.get(giver)
+    direct = shared_links(run.facts[host]["links"], theirs["links"]) if theirs else []
+    places = [f"[{each}]" if ":" in each else each for each in dict.fromkeys([*direct, network.address(giver)])]
+    return [f"http://{each}:{network.hosts[giver]['blob_port']}" for each in places]
 
 
 def pins_in_use(plan: FleetPlan) -> list[str]:
     """Name the lock file's images and models that some host is to serve."""
     models = [model for host in plan.hosts.values() for model in host.models.values()]
-    return sorted({key for model in models for key in (model.image.key, *(each.pin_key for each in model.downloads))})
+    images = {key for model in models for key in (model.base_key, model.image_key)}
+    return sorted(images | {each.pin_key for model in models for each in model.downloads})
 
 
 def pinned(run: Run, *locks: Lock) -> Pinned:
@@ -123,7 +126,8 @@ def pinned(run: Run, *locks: Lock) -> Pinned:
 
 def with_running(pins: Pinned, fleet: Mapping[str, Facts]) -> Pinned:
     """Add the images that hosts run now. Their layers spare most of the next image's download."""
-    running = [server["release"]["image"]["digest"] for facts in fleet.values() for server in facts["servers"].values()]
+    releases = [server["release"] for facts in fleet.values() for server in facts["servers"].values()]
+    running = [image["digest"] for each in releases for image in lineage(each["image"])]
     return Pinned(digests=[*pins["digests"], *filter(None, running)], hashes=pins["hashes"])
 
 

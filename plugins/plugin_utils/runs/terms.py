@@ -71,6 +71,7 @@ class Phase(Word):
     LOCK = "lock"
     PREPARE = "prepare"
     FILL = "fill"
+    MAKE = "make"
     STAGE = "stage"
     ANNOUNCE = "announce"
     SWITCH = "switch"

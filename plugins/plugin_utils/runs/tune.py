@@ -10,6 +10,7 @@ from typing import Any
 
 from ...module_utils.contract.facts import Facts
 from ...module_utils.contract.measuring import PlannedCandidate, TuningPlan
+from ...module_utils.contract.release import generates_text
 from ...module_utils.contract.tuning import TuningResult, TuningSettings, choice_key
 from ...module_utils.contract.words import FreeForm
 from ...module_utils.endpoint import load
@@ -72,7 +73,7 @@ def _model(host: HostPlan, name: str, lock: Lock) -> ModelPlan:
     if name not in host.models:
         raise BadInput(f"the entry of {name} has errors. Run `sparkfleet plan`.")
     model = host.models[name]
-    if model.engine_name not in kit.data("tuning") or model.node_count > 1 or model.task == "embedding":
+    if model.engine_name not in kit.data("tuning") or model.node_count > 1 or not generates_text(model.task):
         engines = ", ".join(kit.data("tuning"))
         raise BadInput(f"{name} cannot be tuned: that takes a model on one host that generates text with {engines}.")
     if work.unpinned(host, lock):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...module_utils.contract.release import lineage
 from ...module_utils.contract.words import FreeForm
 from ..findings import Findings
 from ..planning import lockfile
@@ -23,7 +24,7 @@ def propose(plan: FleetPlan, variables: dict[str, FreeForm], taking_part: list[s
     others = [model for name, host in plan.hosts.items() if name not in taking_part for model in host.models.values()]
     return Upgrade(
         lock=plan.lock.model_dump(mode="json"),
-        shared_images=sorted({model.image.key for model in others}),
+        shared_images=sorted({key for model in others for key in (model.base_key, model.image_key)}),
         recipes=list(used.lock.recipes),
         engines=list(used.lock.engines),
     )
@@ -58,7 +59,8 @@ def keep_untried(old: Lock, upgrade: Upgrade, tried: set[str], failed: set[str])
 def _digests(run: Run, hosts: Iterable[str]) -> set[str]:
     """Collect the images that these hosts are to run. A paused host is to run none."""
     work = [run.work[host] for host in hosts]
-    return {release["image"]["digest"] for own in work if not own["paused"] for release in own["releases"]}
+    releases = [release for own in work if not own["paused"] for release in own["releases"]]
+    return {image["digest"] for release in releases for image in lineage(release["image"])}
 
 
 def settle(run: Run) -> str:

@@ -12,13 +12,13 @@ from ...module_utils.contract.state import WELL, Health, HostState, Mark, Server
 from ..access import network
 from ..findings import BadInput, Findings
 from ..fit import review
-from ..planning import access_rules
+from ..planning import access_rules, made
 from ..planning import release as rendering
 from ..planning.description import HostDescription
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
 from ..prepare import container_toolkit, docker, roles
-from ..prepare.common import Situation, version
+from ..prepare.common import ARCHITECTURES, Situation, version
 from . import aftercare, preflight
 from .documents import IDLE, Work
 from .terms import BRINGS, STARTS, STOPS, Pause, Scope, Verb
@@ -89,9 +89,16 @@ def changes(releases: list[Release], facts: Facts) -> dict[str, Verb]:
 
 def unpinned(host: HostPlan, lock: Lock) -> list[str]:
     """Name a host's images and models that the lock file lacks."""
-    images = [model.image.key for model in host.models.values() if model.image.key not in ("", *lock.images)]
+    from_registries = [model.image.key for model in host.models.values() if not model.image_from]
+    images = [key for key in from_registries if key not in ("", *lock.images)]
     hub = [source.pin_key for model in host.models.values() for source in model.downloads]
     return [*images, *(key for key in hub if key not in lock.models)]
+
+
+def unmade(host: HostPlan, facts: Facts, lock: Lock) -> list[str]:
+    """Name those of a host's images that the fleet has yet to make."""
+    architecture = ARCHITECTURES.get(facts["os"]["machine"], "")
+    return [key for model in host.models.values() for key in made.lacking(model, architecture, lock)]
 
 
 class Paused(NamedTuple):

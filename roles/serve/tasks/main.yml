@@ -11,6 +11,9 @@
       ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
       when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
 
+    - name: Make images
+      ansible.builtin.import_role: {name: sparkfleet.kit.stage, tasks_from: make_alone}
+
     - name: Fetch and rehearse, while the old release serves
       ansible.builtin.include_role: {name: sparkfleet.kit.stage, tasks_from: apply}
       when: lookup('sparkfleet.kit.run', 'jobs') | length > 0

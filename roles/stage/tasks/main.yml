@@ -11,6 +11,9 @@
       ansible.builtin.include_role: {name: sparkfleet.kit.agent, tasks_from: apply}
       when: "'agent' in lookup('sparkfleet.kit.run', 'roles')"
 
+    - name: Make images
+      ansible.builtin.import_tasks: make_alone.yml
+
     - name: Fetch and rehearse
       ansible.builtin.include_tasks: apply.yml
       when: lookup('sparkfleet.kit.run', 'jobs') | length > 0

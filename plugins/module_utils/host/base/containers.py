@@ -145,9 +145,21 @@ def serve_command(release: Release, env: dict[str, str], scratch: Path, more: li
         *mount(cache, "/root/.cache", writable=True),
     ]
     if key_file := release.get("traits", {}).get("key_file"):
-        system.write(scratch / "key", f"{env[release['key_variable']]}\n")
+        key, key_name = env[release["key_variable"]], release["traits"].get("key_name")
+        system.write(scratch / "key", f"{key_name}: {json.dumps(key)}\n" if key_name else f"{key}\n")
         options += mount(scratch / "key", key_file)
     return _run(release, options, release["argv"])
+
+
+def idle_command(release: Release, name: str, env: dict[str, str], scratch: Path) -> list[str]:
+    """Return the command for a container that waits as root, with the release's devices and weights."""
+    options = [
+        *("--detach", "--interactive", "--name", name, "--user", "0", "--security-opt", "no-new-privileges"),
+        *("--pull", "never", "--no-healthcheck", "--entrypoint", "/bin/sh"),
+        *_settings(release, env, scratch, with_weights=True),
+        *(word for weights in all_weights(release) for word in _weights_mounts(release, weights)),
+    ]
+    return ["docker", "run", *options, tag(release["image"]["digest"]), "-s"]
 
 
 def trial_command(release: Release, argv: list[str], scratch: Path) -> list[str]:

@@ -12,7 +12,10 @@ _USAGE = re.compile(rb'"usage": ?(?=\{)')
 _LONGEST_USAGE = 4096
 _NO_CHOICES = re.compile(rb'"choices": ?(\[\]|null)')
 _FINISHED = re.compile(rb'"finish_reason": ?"')
-_TIMINGS = re.compile(rb',"timings":\{[^{}]*\}')
+# What llama.cpp and vLLM put in a stream's last event, whichever that is.
+_OF_THE_LAST = re.compile(rb',("timings":)\{[^{}]*\}|,("system_fingerprint":)"[^"]*"')
+# Once a count is asked for, Ollama adds this to each piece of a completion.
+_EMPTY_USAGE = b',"usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0}'
 # Up to the last blank line, and from one blank line to the next.
 _WHOLE_EVENTS = re.compile(rb".*\n\r?\n", re.DOTALL)
 _EVENT = re.compile(rb".*?\n\r?\n", re.DOTALL)
@@ -78,14 +81,19 @@ class StreamMeter(Meter):
         # The event that ends a choice. It waits for the next, which follows at once.
         self.finish = b""
 
-    def _without_usage(self, events: bytes) -> bytes:
-        """Drop the event that has only the count. llama.cpp's timings move back to where it would have put them."""
-        passed = []
-        for event in _EVENT.findall(events):
-            is_count = bool(_USAGE.search(event) and _NO_CHOICES.search(event))
-            if is_count and self.finish and (timings := _TIMINGS.search(event)):
+    def _move_to_finish(self, last: bytes) -> None:
+        for field in _OF_THE_LAST.finditer(last):
+            if (field[1] or field[2]) not in self.finish:
                 before, brace, after = self.finish.rpartition(b"}")
-                self.finish = before + timings[0] + brace + after
+                self.finish = before + field[0] + brace + after
+
+    def _without_usage(self, events: bytes) -> bytes:
+        """Drop the event that has only the count, and leave the others as the engine would have sent them."""
+        passed = []
+        for event in _EVENT.findall(events.replace(_EMPTY_USAGE, b"")):
+            is_count = bool(_USAGE.search(event) and _NO_CHOICES.search(event))
+            if is_count and self.finish:
+                self._move_to_finish(event)
             passed.append(self.finish)
             self.finish = b""
             if _FINISHED.search(event):

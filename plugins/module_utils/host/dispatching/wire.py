@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 PIECE = 1 << 16
+# Each open stream holds a buffer of this size while it waits.
+SMALL_PIECE = 1 << 13
 # How soon a reader notices that the one for whom it reads has gone.
 _PATIENCE = struct.pack("ll", 0, 500_000)
 _FRAMING = ("content-length", "transfer-encoding", "connection", "expect")
@@ -111,7 +113,7 @@ class Connection:
         if watched.poll(0):
             raise ClientLeft
 
-    def _receive(self, most: int = PIECE) -> bytes:
+    def _receive(self, most: int = SMALL_PIECE) -> bytes:
         """Return the next bytes, or none at the end."""
         if self.unread:
             data, self.unread = self.unread[:most], self.unread[most:]
@@ -122,7 +124,7 @@ class Connection:
             except BlockingIOError:
                 self.on_silence()
 
-    def _more(self, most: int = PIECE) -> bytes:
+    def _more(self, most: int = SMALL_PIECE) -> bytes:
         if not (data := self._receive(most)):
             raise ConnectionResetError
         return data

@@ -115,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-def _manifest(origin: Path | Source, digest: str) -> bytes:
+def manifest_at(origin: Path | Source, digest: str) -> bytes:
     if isinstance(origin, Path):
         content = image.stored_manifest(origin, digest) or b""
     else:
@@ -132,7 +132,7 @@ def _manifest(origin: Path | Source, digest: str) -> bytes:
 @contextmanager
 def as_registry(origin: Path | Source, digest: str) -> Iterator[str]:
     """Serve an image on loopback, and give its repository. Docker trusts loopback, so its settings need no change."""
-    manifest = _manifest(origin, digest)
+    manifest = manifest_at(origin, digest)
     opened = os.open(origin, os.O_RDONLY) if isinstance(origin, Path) else origin
     with Server(("127.0.0.1", 0), opened, manifest) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -145,13 +145,18 @@ def as_registry(origin: Path | Source, digest: str) -> Iterator[str]:
 
 
 def serve() -> None:
-    """Serve the blobs to the fleet. Root only opens the folder and the port."""
+    """Serve the blobs to the fleet."""
     config = cast(CacheConfig, system.load(CACHE_CONFIG))
     if not (account := system.account(CACHE_USER)):
         raise HostError(f"the user {CACHE_USER} does not exist. Run site.yml.")
-    system.make_folder(folder := Path(config["folder"]))
+    serve_as(account, Path(config["folder"]), config["port"])
+
+
+def serve_as(account: tuple[int, int], folder: Path, port: int) -> None:
+    """Serve a folder of blobs as this user and group. Root only opens the folder and the port."""
+    system.make_folder(folder)
     everywhere = "::" if system.read("/proc/net/if_inet6") else ""
-    server = Server((everywhere, config["port"]), os.open(folder, os.O_RDONLY))
+    server = Server((everywhere, port), os.open(folder, os.O_RDONLY))
     os.setgroups([])
     os.setgid(account[1])
     os.setuid(account[0])

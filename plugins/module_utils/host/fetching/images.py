@@ -8,15 +8,15 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from ... import disk
+from ... import atomic, disk
 from ...contract import paths
 from ...contract.errors import HostError
 from ...contract.fetching import CANNOT_CHECK, FetchRequest, GpuProbe, ImageSource, RehearseRequest
 from ...contract.jobs import JobResult
-from ...contract.release import Image, Release
+from ...contract.release import Image, Release, lineage
 from ...contract.words import Say
 from ...download import blobs
-from ...download.image import DELETED, login_for
+from ...download.image import DELETED, login_for, parts, stored_manifest
 from ...download.sources import Reporter, Source, nearest_peer
 from ..base import containers, image_store, system
 from . import cache, pulling
@@ -88,24 +88,57 @@ def _pull_from_anywhere(image: Image, request: FetchRequest, reporter: Reporter)
     raise HostError(f"could not pull {image['name']}: {'; '.join(problems)}.{advice}")
 
 
+def _holder(image: Image, request: FetchRequest) -> Source:
+    found, problems = nearest_peer(request.get("holders", {}).get(image["digest"], []), "the host that has it")
+    if not found:
+        why = "; ".join(problems) or "no host of this run has it. Run site.yml with no tags and no --limit"
+        raise HostError(f"could not fetch {image['name']}, which is in no registry: {why}.")
+    return found[0]
+
+
+def _pull_made(image: Image, request: FetchRequest, reporter: Reporter) -> None:
+    """Pull an image that the fleet made. A patched one's own layer is small, and is kept to be shared in turn."""
+    folder, digest = Path(request["data_dir"], "blobs"), image["digest"]
+    origin = folder if stored_manifest(folder, digest) else _holder(image, request)
+    if "base" in image and isinstance(origin, Source):
+        config, *_, layer = parts(manifest := cache.manifest_at(origin, digest))
+        blobs.Fetch(folder, image["name"], [origin], request["stall_seconds"], reporter).run([config, layer])
+        atomic.replace(folder / digest.removeprefix("sha256:"), manifest, 0o644)
+        origin = folder
+    with cache.as_registry(origin, digest) as repository:
+        _pull(repository, image, {}, request, reporter.say)
+
+
 def _fetch(image: Image, request: FetchRequest, reporter: Reporter) -> None:
     if not (info := containers.ask("/info")):
         raise HostError("Docker does not answer. Run site.yml with no tags, or the role sparkfleet.kit.docker.")
-    for source in request["sources"][image["digest"]]:
+    for source in request["sources"].get(image["digest"], []):
         if containers.image(reference := f"{source['repository']}@{image['digest']}"):
             system.run("docker", "tag", reference, containers.tag(image["digest"]))
             return
-    disk.require_space(image_store.folder(info), image["size"] * UNPACKED, f"The image {image['name']}")
-    _pull_from_anywhere(image, request, reporter)
+    new_bytes = image["size"] - (image["base"]["size"] if "base" in image else 0)
+    disk.require_space(image_store.folder(info), new_bytes * UNPACKED, f"The image {image['name']}")
+    if "made_of" in image:
+        _pull_made(image, request, reporter)
+    else:
+        _pull_from_anywhere(image, request, reporter)
+
+
+def bring(image: Image, request: FetchRequest, reporter: Reporter) -> bool:
+    """Give Docker an image, after its base, and say whether it lacked that."""
+    if containers.image(containers.tag(image["digest"])):
+        return False
+    for each in lineage(image):
+        if not containers.image(containers.tag(each["digest"])):
+            _fetch(each, request, reporter)
+    return True
 
 
 def pull(request: FetchRequest, say: Say) -> JobResult:
     """Give Docker every release's image: from this host, the bundle, the fleet's cache, or else a registry."""
     changed, reporter = False, Reporter(say)
-    for image in (release["image"] for release in request["releases"]):
-        if not containers.image(containers.tag(image["digest"])):
-            _fetch(image, request, reporter)
-            changed = True
+    for release in request["releases"]:
+        changed |= bring(release["image"], request, reporter)
     return JobResult(changed=changed, warnings=reporter.warnings)
 
 
@@ -157,6 +190,9 @@ def _try_gpu(release: Release, probe: GpuProbe | None, warnings: list[str]) -> J
 
 def _try_arguments(release: Release, command: list[str], warnings: list[str]) -> JobResult | None:
     """Run the dry parse. Returns the failure, if any."""
+    if not command:
+        warnings.append(f"{release['name']}: its command was NOT CHECKED, as sparkfleet does not know its program.")
+        return None
     status, output = _try(release, command)
     if status == CANNOT_CHECK or status in _NO_SUCH_PROGRAM:
         warnings.append(

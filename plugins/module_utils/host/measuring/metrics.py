@@ -144,7 +144,7 @@ def of_engine(name: str, timeout: float) -> str:
     each = server.last_good(LOCAL).get(name)
     if not each or not each.owns_port():
         return text([("engine_up", {}, 0)])
-    if each.release["engine"] not in ("vllm", "llamacpp"):
+    if each.release["engine"] not in ("vllm", "llamacpp", "sglang"):
         return text([("engine_up", {}, each.endpoint(timeout).answers())])
     try:
         own = each.endpoint(timeout).text("/metrics")

@@ -7,6 +7,7 @@ from ...contract.errors import HostError
 from ...contract.jobs import JobRequest
 from ...contract.measuring import SelftestResult, ServerSelftest
 from ...contract.memory import Card, chosen_cards
+from ...contract.release import generates_text
 from ...contract.words import Say
 from ...endpoint import checks
 from ...endpoint.client import Fault
@@ -57,7 +58,7 @@ def _of_server(each: Server, say: Say, warnings: list[str]) -> ServerSelftest:
             if name not in _OPTIONAL:
                 warnings.append(f"{each.name}: the check {name} did not pass: {error}")
     clock = None
-    if release["devices"] and session.task != "embedding":
+    if release["devices"] and generates_text(session.task):
         clock = _clock_under_load(session, release["devices"])
     kv_gib = memory.logged_cache(each.log(each.status().get("since", 0), 5000))
     return {"checks": passed, "clock": clock, "kv_gib": kv_gib, **session.figures}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...contract.benchmarks import BenchSettings, GateSettings, Measurement
 from ...contract.errors import HostError
+from ...contract.release import generates_text
 from ...contract.words import Say
 from ...endpoint import benchmark, comparison
 from .server import Server
@@ -11,7 +12,7 @@ from .server import Server
 
 def generates(each: Server) -> bool:
     """Say whether a server takes requests for tokens, and so can be benchmarked."""
-    return each.release["task"] != "embedding" and not each.is_worker
+    return generates_text(each.release["task"]) and not each.is_worker
 
 
 def measure(each: Server, settings: BenchSettings, say: Say) -> Measurement:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import select
 import shutil
 import socket
+import threading
 import time
 from typing import cast
 
 from ...contract.errors import HostError
 from ...contract.jobs import JobResult
-from ...contract.link import CONFIG, MASTER_PORT, STATE_PORT, UNIT, LinkConfig, LinkProofRequest
+from ...contract.link import CONFIG, MASTER_PORT, RATE_PORT, STATE_PORT, UNIT, LinkConfig, LinkProofRequest
 from ...contract.words import Say
 from ..base import system
 from ..probing import network
 from ..probing.network import interfaces
-from . import members
+from . import link_rate, members
 from .linux import LOCAL
 
 CHAIN = "SPARKFLEET-RANKS"
@@ -95,9 +97,22 @@ def _configure(config: LinkConfig) -> None:
         system.run("ip", "link", "set", name, "mtu", str(config["mtu"]), "up")
 
 
+def _route(config: LinkConfig) -> None:
+    """In a ring, reach the others through the neighbours, and pass on theirs. Docker has turned forwarding on."""
+    names, own = list(config["addresses"]), _bare(next(iter(config["addresses"].values())))
+    for target, neighbour in config.get("routes", {}).items():
+        system.run("ip", "route", "replace", target, "via", neighbour, "src", own)
+    # In a ring of three, each host is the others' neighbour.
+    if len(config.get("routes", {})) > 1:
+        for inward, outward in itertools.permutations(names, 2):
+            rule = ["FORWARD", "-i", inward, "-o", outward, "-j", "ACCEPT"]
+            if system.attempt("iptables", "-C", *rule)[0]:
+                system.run("iptables", "-I", *rule)
+
+
 def _fence(names: list[str]) -> None:
     """Close the ranks' ports to other interfaces. They have no login, and PyTorch listens on every address."""
-    jump = ["INPUT", "-p", "tcp", "--dport", f"{STATE_PORT}:{MASTER_PORT}", "-j", CHAIN]
+    jump = ["INPUT", "-p", "tcp", "--dport", f"{RATE_PORT}:{MASTER_PORT}", "-j", CHAIN]
     rules = [*(f"-A {CHAIN} -i {name} -j ACCEPT" for name in ("lo", *names)), f"-A {CHAIN} -j DROP"]
     programs = ["iptables", "ip6tables"] if system.read("/proc/net/if_inet6") else ["iptables"]
     for program in programs:
@@ -133,17 +148,23 @@ def serve() -> None:
     _await_owner(config)
     indexes = {name: index for index, name in socket.if_nameindex()}
     _configure(config)
+    _route(config)
     _fence(list(config["addresses"]))
     listeners = [socket.create_server((_bare(address), STATE_PORT)) for address in config["addresses"].values()]
+    meter = socket.create_server((listeners[0].getsockname()[0], RATE_PORT))
     while True:
-        for listener in select.select(listeners, [], [], WATCH_SECONDS)[0]:
-            _tell(listener, config)
+        for listener in select.select([*listeners, meter], [], [], WATCH_SECONDS)[0]:
+            if listener is meter:
+                threading.Thread(target=link_rate.send, args=(meter.accept()[0],), daemon=True).start()
+            else:
+                _tell(listener, config)
         _require_unchanged(config, indexes)
 
 
 def engine_settings() -> tuple[dict[str, str], list[str]]:
     """Return the environment and Docker's options that keep the ranks' traffic on the link."""
-    names, present = list(_require_configuration()["addresses"]), interfaces()
+    config, present = _require_configuration(), interfaces()
+    names = list(config["addresses"])
     adapters = [adapter for name in names if name in present for adapter in present[name]["rdma"]]
     env = {f"{library}_SOCKET_IFNAME": names[0] for library in ("NCCL", "GLOO", "TP")}
     env |= {"UCX_NET_DEVICES": names[0], "OMPI_MCA_btl_tcp_if_include": names[0]}
@@ -151,6 +172,10 @@ def engine_settings() -> tuple[dict[str, str], list[str]]:
         print(f"{', '.join(names)} has no RDMA device, so the ranks will talk by TCP, more slowly", flush=True)
         return env | {"NCCL_IB_DISABLE": "1"}, []
     env |= {"NCCL_IB_DISABLE": "0", "NCCL_IB_HCA": ",".join(adapters), "NCCL_IGNORE_CPU_AFFINITY": "1"}
+    if routes := config.get("routes"):
+        # RDMA is not routed, so NCCL has to choose the port that shares a subnet with each neighbour.
+        env |= {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
+        env |= {"NCCL_ALGO": "Ring"} if len(routes) > 1 else {}
     return env, ["--device", "/dev/infiniband", "--cap-add", "IPC_LOCK"]
 
 
@@ -160,7 +185,7 @@ def _why_silent(name: str, address: str, mtu: int) -> str:
     except OSError:
         return (
             f"{name} does not answer at {address} over the link. Check that the cable is in the same port of "
-            f"both, and journalctl -u {UNIT} on each."
+            f"both, or in a ring leads from port 0 to the next host's port 1, and journalctl -u {UNIT} on each."
         )
     return f"frames of {mtu} bytes do not get through from {name}. Lower sparkfleet_link.mtu on both."
 
@@ -175,8 +200,28 @@ def _hear(name: str, address: str, mtu: int) -> tuple[str, int]:
     return state["host"], state["mtu"]
 
 
+def _measure(peers: dict[str, str], shown: str, warnings: list[str]) -> str:
+    """Time a transfer from each peer, and say what arrived. `shown` is the port's own speed in Mbit/s, if known."""
+    least, rates = int(shown) * link_rate.SICK_BELOW if shown.isdecimal() else 0, []
+    for name, address in peers.items():
+        try:
+            rate = link_rate.megabits(address)
+            # The peers measure each other at the same time, and a first transfer can have met one of theirs.
+            rate = rate if rate >= least else max(rate, link_rate.megabits(address))
+        except OSError as error:
+            warnings.append(f"its link to {name} could not be measured: {error}")
+            continue
+        rates.append(f"{rate / 1000:.1f} Gbit/s from {name}")
+        if rate < least:
+            warnings.append(
+                f"its link from {name} carries only {rate / 1000:.2f} of the {int(shown) / 1000:g} Gbit/s that it "
+                "shows. A Spark's port can stay at 13 after a cable was plugged in: reboot both with the cable in"
+            )
+    return ", ".join(rates) or "nothing"
+
+
 def prove(request: LinkProofRequest, say: Say) -> JobResult:
-    """Check that the right peers answer over the link, in full-size frames."""
+    """Check that the right peers answer over the link, in full-size frames, and measure it."""
     config, warnings = _require_configuration(), []
     mtu = config["mtu"]
     for name, address in request["peers"].items():
@@ -190,4 +235,5 @@ def prove(request: LinkProofRequest, say: Say) -> JobResult:
     speed = port["speed"] if port else ""
     kind = "RDMA" if port and port["rdma"] else "no RDMA, so the ranks will talk by TCP, more slowly"
     note = f"its link to {', '.join(request['peers'])} works: {speed or '?'} Mbit/s, MTU {mtu}, {kind}"
-    return JobResult(changed=False, notes=[note], warnings=warnings)
+    measured = _measure(request["peers"], speed, warnings)
+    return JobResult(changed=False, notes=[f"{note}. TCP carried {measured}"], warnings=warnings)

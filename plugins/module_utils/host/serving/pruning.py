@@ -10,13 +10,13 @@ from ... import disk
 from ...contract import paths
 from ...contract.fetching import Pinned, PruneRequest
 from ...contract.jobs import JobRequest, JobResult
-from ...contract.release import Release, all_weights
+from ...contract.release import Release, all_weights, lineage
 from ...contract.state import Event, kept_releases
 from ...contract.units import size
 from ...contract.words import Say
 from ..base import containers, image_store, system
 from ..base.records import Records
-from ..fetching import cache, images
+from ..fetching import cache, images, making
 from . import ollama, recovery, transaction
 from .launching import LAUNCHER
 
@@ -78,13 +78,14 @@ def _remove_image(digest: str, swept: Swept) -> None:
         if refusal := _drop_name(name):
             return swept.warnings.append(f"{title} stays: {refusal}")
     receipt.unlink(missing_ok=True)
+    making.description_of(digest).unlink(missing_ok=True)
     return _see_whether_gone(found["Id"], title, swept)
 
 
 def _sweep_images(kept: list[Release], swept: Swept) -> None:
     if not containers.ask("/info") and any((paths.STATE / "images").glob("*")):
         swept.warnings.append("no image was removed: Docker does not answer")
-    digests = {release["image"]["digest"] for release in kept}
+    digests = {image["digest"] for release in kept for image in lineage(release["image"])}
     for digest in containers.staged_digests():
         if digest not in digests:
             _remove_image(digest, swept)
@@ -102,7 +103,10 @@ def _sweep_files(kept: list[Release], data_dir: str, pinned: Pinned | None, swep
             if folder.name not in wanted:
                 shutil.rmtree(folder)
                 swept.removed.append(f"{title} {folder.name}")
-    _sweep_blobs(Path(data_dir, "blobs"), {file["hash"] for each in weights for file in each["files"]}, pinned, swept)
+    # An image that the fleet made is in no registry, so its blobs stay for hosts that come later.
+    made = [image["digest"] for release in kept for image in lineage(release["image"]) if "made_of" in image]
+    own = Pinned(digests=made, hashes=[file["hash"] for each in weights for file in each["files"]])
+    _sweep_blobs(Path(data_dir, "blobs"), cache.blobs_of(own, Path(data_dir, "blobs")), pinned, swept)
 
 
 def _sweep_blobs(store: Path, hashes: set[str], pinned: Pinned | None, swept: Swept) -> None:

@@ -88,7 +88,7 @@ def _run_checks(server: Server, last_good_tok_s: float) -> Verified:
     release, container, since = server.release, server.container(), server.status().get("since", 0)
     session = checks.Session(server.endpoint(server.policy["timeouts"]["request"]), server.name, release["task"])
     session.names, session.last_good_tok_s = list(release["aliases"]), last_good_tok_s
-    session.is_shared = server.is_busy
+    session.is_shared, session.loras = server.is_busy, release.get("loras", [])
     if release["devices"]:
         session.read_clock = lambda: _clock_trouble(server)
     results = checks.verify(session, server.policy["checks"])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...endpoint.client import Fault
+from ...endpoint import speech
+from ...endpoint.client import Fault, Form
 from .server import Server
 
 # Asking an idle server costs it a slot's prefix cache, so that is done seldom.
@@ -11,11 +12,15 @@ LONGEST_PATIENCE = 30
 
 
 def probe(server: Server, patience: float) -> Fault | None:
-    """Ask for one token or vector, and return what went wrong."""
+    """Ask for one token, vector, score or transcript, and return what went wrong."""
     endpoint = server.endpoint(patience)
     try:
         if server.release["task"] == "embedding":
             endpoint.data("embeddings", {"model": server.name, "input": ["Hello"]})
+        elif server.release["task"] == "rerank":
+            endpoint.document("rerank", {"model": server.name, "query": "Hello", "documents": ["Hello"]})
+        elif server.release["task"] == "transcription":
+            endpoint.document("audio/transcriptions", Form(server.name, speech.wave()))
         else:
             endpoint.complete({"model": server.name, "prompt": "Hello", "max_tokens": 1})
     except Fault as fault:
