@@ -29,6 +29,7 @@ LLAMACPP = "llama.cpp=9222=cpu*"
 VLLM = "0.32.0"
 # No build of this one runs on a CPU, but its parser does.
 NEWER_VLLM = "0.35.0"
+VLLM_AUDIO = ("av", "scipy", "soundfile", "soxr")
 OLLAMA = "0.24.0"
 BUILT = {"llamacpp": "llamacpp-9222", "vllm": f"vllm-{VLLM}", "ollama": f"ollama-{OLLAMA}"}
 # Enough for one more image to show in a host's disk use.
@@ -98,10 +99,19 @@ def _newer_parser_layer(target: Path) -> None:
         run("tar", "-C", work, "--owner=0", "--group=0", "-cf", target, "opt")
 
 
+def _audio_layer(target: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=CACHE) as work:
+        for_the_image = ("--no-deps", "--only-binary=:all:", "--python-version=3.11")
+        folder = Path(work) / "opt/audio"
+        run(sys.executable, "-m", "pip", "install", *for_the_image, "--target", folder, *VLLM_AUDIO)
+        run("tar", "-C", work, "--owner=0", "--group=0", "-cf", target, "opt")
+
+
 def _fake_layer(target: Path) -> None:
     with tarfile.open(target, "w") as archive:
         for program in ("llama-server", "vllm", "spark"):
             archive.add(SOURCE / "standins/fake_engine.py", f"opt/engine/bin/{program}")
+        archive.add(SOURCE / "standins/fake_engine.py", "opt/engine/python/sglang/launch_server.py")
 
 
 def _text_layer(target: Path, text: str) -> None:
@@ -137,15 +147,20 @@ def _debian_layer(client: docker.DockerClient) -> Path:
     return _layer("system", lambda target: images.export(client, images.build(client, "python"), target))
 
 
+def _publish_vllm_with(client: docker.DockerClient, reference: str, layer: Path, python_path: str) -> None:
+    layers = [_debian_layer(client), _layer(BUILT["vllm"], lambda target: _real_layer("vllm", target)), layer]
+    env = [PATH, "LD_LIBRARY_PATH=/opt/engine/lib", f"PYTHONPATH={python_path}"]
+    registry.publish(reference, layers, {"Entrypoint": ENTRYPOINTS["vllm"], "Env": env}, [ARCHITECTURE])
+
+
 def publish_newer_parser(client: docker.DockerClient, reference: str) -> None:
     """Publish the lab's vLLM image with the Python code of NEWER_VLLM over it. It reads arguments, and cannot serve."""
-    layers = [
-        _debian_layer(client),
-        _layer(BUILT["vllm"], lambda target: _real_layer("vllm", target)),
-        _layer(f"vllm-parser-{NEWER_VLLM}", _newer_parser_layer),
-    ]
-    env = [PATH, "LD_LIBRARY_PATH=/opt/engine/lib", "PYTHONPATH=/opt/newer"]
-    registry.publish(reference, layers, {"Entrypoint": ENTRYPOINTS["vllm"], "Env": env}, [ARCHITECTURE])
+    _publish_vllm_with(client, reference, _layer(f"vllm-parser-{NEWER_VLLM}", _newer_parser_layer), "/opt/newer")
+
+
+def publish_with_audio(client: docker.DockerClient, reference: str) -> None:
+    """Publish the lab's vLLM image with the libraries that read recordings."""
+    _publish_vllm_with(client, reference, _layer("vllm-audio", _audio_layer), "/opt/audio")
 
 
 def publish(
@@ -174,6 +189,7 @@ def publish(
     debian = _debian_layer(client)
     if name == "fake":
         script = _layer(f"fake-{file_sha256(SOURCE / 'standins/fake_engine.py')[:12]}", _fake_layer)
+        config["Env"].append("PYTHONPATH=/opt/engine/python")
         # Both entries hold this machine's programs, so that a simulated Spark can run the arm64 one.
         more = [_layer(f"news-{news}", lambda target: _text_layer(target, news))] if news else []
         return registry.publish(reference, [debian, script, *more], config, ["amd64", "arm64"])

@@ -126,7 +126,11 @@ def sglang() -> Report:
     (wheel,) = metadata.distributions(name="sglang", path=[str(each) for each in folder.glob("lib/*/site-packages")])
     torch = _cpu_torch(python, "")
     needs = [need for need in map(Requirement, wheel.requires or []) if need.name in FOR_SGLANGS_PARSER]
-    run(*install, f"torch=={torch}" if torch else "torch", "triton", "torchvision", *map(str, needs))
+    run(*install, f"torch=={torch}" if torch else "torch", "triton", *map(str, needs))
+    # The parser imports it and never calls it, and its wheel does not load beside the CPU's torch.
+    run(*install, "--no-deps", "torchvision")
+    for registrations in folder.glob("lib/*/site-packages/torchvision/_meta_registrations.py"):
+        registrations.write_text("")
     # The dry parse gets what follows `python3 -m sglang.launch_server`, and parse_each.py drops two words.
     commands = {name: argv[1:] for name, argv in recipes.commands("sglang").items()}
     control = [*next(iter(commands.values())), NO_SUCH_FLAG]

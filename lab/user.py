@@ -74,9 +74,9 @@ class Host:
     def container(self, model: str = "smol") -> Any:
         return json.loads(self.sh(f"docker inspect sparkfleet-{model}"))[0]
 
-    def answer(self, model: str = "smol", port: int = 8000) -> str:
-        """Ask the server for the capital of France, by curl and not the kit's client. Empty if it does not answer."""
-        question = {"role": "user", "content": "What is the capital of France?"}
+    def answer(self, model: str = "smol", port: int = 8000, country: str = "France") -> str:
+        """Ask the server for a capital, by curl and not the kit's client. Empty if it does not answer."""
+        question = {"role": "user", "content": f"What is the capital of {country}?"}
         body = json.dumps({"model": model, "messages": [question], "temperature": 0, "max_tokens": 20})
         headers = ["-H", f"@/run/sparkfleet/{model}.header", "-H", "Content-Type: application/json"]
         command = ["curl", "-sf", "-m", "20", *headers, f"http://127.0.0.1:{port}/v1/chat/completions", "-d", body]

@@ -21,6 +21,9 @@ SMOL_IN_LIBRARY = "smol:135m"
 # Its twelve heads divide by two, which SmolLM2's nine do not.
 PAIR_MODEL = "distilbert/distilgpt2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+LISTENER = "openai/whisper-tiny"
+ADAPTER = "lab/SmolLM2-lora"
 FILLER = "lab/filler"
 GATED = "lab/gated"
 
@@ -44,7 +47,7 @@ def _download_smol(folder: Path) -> None:
 
 
 def publish_small(name: str) -> None:
-    """Put PAIR_MODEL or EMBEDDER in the hub, as its makers published it."""
+    """Put a small public model in the hub, as its makers published it."""
 
     def download(folder: Path) -> None:
         from huggingface_hub import snapshot_download
@@ -52,11 +55,36 @@ def publish_small(name: str) -> None:
         say(f"downloading {name} (once)")
         wanted = ["*.json", "*.txt", "model.safetensors"]
         snapshot_download(
-            name, local_dir=folder, allow_patterns=wanted, ignore_patterns=["coreml/*", "data_config.json"]
+            name,
+            local_dir=folder,
+            allow_patterns=wanted,
+            ignore_patterns=["coreml/*", "openvino/*", "data_config.json"],
         )
         shutil.rmtree(folder / ".cache", ignore_errors=True)
 
     _repository(name, download)
+
+
+def _write_adapter(folder: Path) -> None:
+    """Write a LoRA of random numbers, which are large enough to change SmolLM2's odds and not its sense."""
+    import numpy as np
+
+    rank, width, chance = 8, 576, np.random.default_rng(0)
+    layers = [f"base_model.model.model.layers.{number}.self_attn.o_proj" for number in range(30)]
+    shapes = {"lora_A": (rank, width), "lora_B": (width, rank)}
+    header, data = {}, b""
+    for name, shape in ((f"{layer}.{half}.weight", shape) for layer in layers for half, shape in shapes.items()):
+        tensor = chance.normal(0, 0.05, shape).astype(np.float32).tobytes()
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + len(tensor)]}
+        data += tensor
+    described = json.dumps(header).encode()
+    (folder / "adapter_model.safetensors").write_bytes(struct.pack("<Q", len(described)) + described + data)
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank, "target_modules": ["o_proj"]}
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+
+
+def publish_adapter() -> None:
+    _repository(ADAPTER, _write_adapter)
 
 
 def publish_split() -> None:

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """A scripted OpenAI-compatible server, for faults that real engines will not produce on demand.
 
-It takes either engine's command line and ignores flags that it does not know. `--fake-fault NAME`, or FAKE_FAULT in
+It takes any engine's command line and ignores flags that it does not know. `--fake-fault NAME`, or FAKE_FAULT in
 the environment, picks one of FAULTS.
 """
 
@@ -59,6 +59,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--alias", "--served-model-name", "--model-name", nargs="+", default=["smol"])
     parser.add_argument("--auth-tokens-file")
+    parser.add_argument("--config", help="SGLang's, with one line that has the key")
     parser.add_argument("--help", action="store_true")
     parser.add_argument("--list-devices", action="store_true")
     parser.add_argument("--fake-fault", choices=FAULTS, default=os.environ.get("FAKE_FAULT", "none"))
@@ -287,6 +288,8 @@ def main() -> None:
     while options.headless:
         time.sleep(1)
     key = os.environ.get("LLAMA_API_KEY") or os.environ.get("VLLM_API_KEY", "")
+    if options.config:
+        key = Path(options.config).read_text().removeprefix("api-key:").strip(' "\n')
     Engine(
         options, Path(options.auth_tokens_file).read_text().strip() if options.auth_tokens_file else key
     ).serve_forever()
