@@ -6,13 +6,13 @@ ifdef SYSTEM
 export LAB_SYSTEM := $(SYSTEM)
 endif
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
-STORIES := bare_fleet commands day_two drill engines images install maintenance measure on_demand pair probation recovery ring rollout site takeover tasks team turns
+STORIES := bare_fleet commands day_two drill engines images install maintenance manual measure on_demand pair probation recovery ring rollout site takeover tasks team turns
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
 SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCENARIOS)))
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 VENV := .venv/bin
 
-.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements soak upstream
+.PHONY: setup demo test test-full lint unit scenarios bench lab lab-down picture reference requirements site soak transcripts upstream
 
 setup: .venv/installed
 
@@ -44,6 +44,7 @@ lint: setup
 	$(VENV)/mypy
 	$(VENV)/lint-imports --no-cache --no-logo
 	$(VENV)/ansible-lint
+	$(VENV)/mkdocs build --strict --quiet
 
 unit: setup
 	$(VENV)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
@@ -63,6 +64,13 @@ upstream: setup
 
 picture: setup
 	$(VENV)/python -m lab.picture
+
+site: setup
+	$(VENV)/mkdocs serve
+
+transcripts: setup
+	$(VENV)/python -m lab.manual
+	$(VENV)/python -m lab down
 
 reference: setup
 	$(VENV)/python -m lab.reference

@@ -1,11 +1,14 @@
-"""Writes what follows from the schema and the roles' records: docs/variables.md, and the roles' routine files."""
+"""Writes what follows from the code: the reference of variables and commands, and the roles' files."""
 
+import argparse
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import COMMANDS
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.record import HOSTS, Command, Topic
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import roles
 
@@ -34,6 +37,12 @@ RETURNS = (
     "It sets no fact or variable. Its tasks report `changed` where they changed the host, and fail with the cause.\n"
     "Later tasks can read what it decided with the lookup `sparkfleet.kit.run`, which `ansible-doc` describes."
 )
+ABOUT_COMMANDS = """\
+A command exits 0 for success, 1 for a failure or a check that did not pass, and 2 for bad input. It works from any
+folder inside a fleet. Those that work on hosts are also playbooks, such as `sparkfleet.kit.rollback`.
+
+The commands that read the inventory take these flags, and `-K` if they log in to hosts:"""
+SHARED_FLAGS = [each.names[1 if len(each.names) > 1 else 0].lstrip("-").replace("-", "_") for each in HOSTS]
 TYPES = {"boolean": "bool", "integer": "int", "number": "float", "array": "list", "object": "dict", "string": "str"}
 SECRETS = (
     "api_key",
@@ -90,6 +99,37 @@ def _variables_page() -> str:
     return "\n".join(parts)
 
 
+def _command_section(command: Command, words: str) -> str:
+    parser = argparse.ArgumentParser(prog=words, add_help=False)
+    for argument in command.arguments:
+        argument.add_to(parser)
+    rows = []
+    for action in parser._actions:
+        if action.dest in SHARED_FLAGS:
+            continue
+        value = "" if action.nargs == 0 else action.metavar or "\\|".join(action.choices or [action.dest.upper()])
+        rows.append(
+            f"| `{' '.join(filter(None, [', '.join(action.option_strings), str(value)]))}` | {action.help or ''} |"
+        )
+    table = ["| Argument | Meaning |", "|---|---|", *rows, ""] if rows else []
+    about = f"{command.help[0].upper()}{command.help[1:]}."
+    parts = [f"### {words}", "", about, "", "```sh", command.example, "```", "", *table]
+    return "\n".join([*parts, *(_command_section(each, f"{words} {each.name}") for each in command.actions)])
+
+
+def _commands_page() -> str:
+    shared = [f"| `{', '.join(each.names)}` | {each.settings['help']} |" for each in HOSTS]
+    parts = [f"# Commands\n\n<!-- {NOTICE} -->\n\n{ABOUT_COMMANDS}\n", "| Flag | Meaning |", "|---|---|", *shared, ""]
+    for topic in Topic:
+        parts.append(f"## {topic}\n")
+        parts += [_command_section(each, f"sparkfleet {each.name}") for each in COMMANDS if each.topic == topic]
+    return "\n".join(parts)
+
+
+def _page_of(role: str) -> Path:
+    return next(ROOT.glob(f"docs/*/{ROLES[role].page}.md")).relative_to(ROOT)
+
+
 def _argument_spec(role: str) -> str:
     options = {
         schema.PREFIX + name: {"type": _type(entry), "description": entry["description"]}
@@ -105,12 +145,16 @@ def _readme(role: str) -> str:
     summary, page = ROLES[role]
     own = _properties(schema.Settings, role)
     text = f"# sparkfleet.kit.{role}\n\n<!-- {NOTICE} -->\n\n{summary}\n"
-    text += f"Its tag is `{role}`. See [{page}](../../docs/{page}.md).\n"
+    text += f"Its tag is `{role}`. See [{page}](../../{_page_of(role)}).\n"
     return f"{text}\n```yaml\n{play}\n```\n\n{RETURNS}\n" + (f"\n{_table(own, schema.PREFIX)}" if own else "")
 
 
 def files() -> dict[Path, str]:
-    found = {ROOT / "docs/variables.md": _variables_page(), ROOT / "docs/recipe.schema.json": recipe_schema()}
+    found = {
+        ROOT / "docs/reference/variables.md": _variables_page(),
+        ROOT / "docs/reference/commands.md": _commands_page(),
+        ROOT / "docs/recipe.schema.json": recipe_schema(),
+    }
     for role in ROLES:
         found[ROOT / "roles" / role / "meta/argument_specs.yml"] = _argument_spec(role)
         found[ROOT / "roles" / role / "README.md"] = _readme(role)

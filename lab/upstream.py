@@ -27,7 +27,7 @@ NO_SUCH_FLAG = "--no-such-flag"
 FOR_SGLANGS_PARSER = {
     *("aiohttp", "compressed-tensors", "einops", "fastapi", "IPython", "meteorjson", "msgspec", "numpy", "openai"),
     *("openai-harmony", "partial_json_parser", "pillow", "psutil", "pybase64", "pydantic", "pyzmq", "requests"),
-    *("setproctitle", "transformers", "uvicorn", "xgrammar"),
+    *("sentencepiece", "setproctitle", "transformers", "uvicorn", "xgrammar"),
 }
 
 

@@ -155,6 +155,11 @@ def _filler(folder: Path) -> None:
     (folder / "config.json").write_text("{}")
 
 
+def publish_filler(name: str) -> None:
+    """Put filler in the hub under a real model's name."""
+    _repository(name, _filler)
+
+
 def publish(engine: str) -> None:
     _repository(FILLER, _filler)
     _repository(GATED, _filler)

@@ -1,4 +1,6 @@
+import os
 import re
+from contextlib import closing
 
 import pytest
 import tomllib
@@ -9,11 +11,12 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.measuring import op
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import catalog
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import metrics
 
-from lab import reference
+from lab import manual, reference, transcript
+from lab.common import LabError
 from tests.support import QWEN, ROOT
 from tests.test_command import plan
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_generated_files_are_current():
@@ -40,7 +43,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_pages_name_every_recipe_trap_and_alert():
     def page(name):
-        return (ROOT / "docs" / name).read_text()
+        return next(ROOT.glob(f"docs/*/{name}")).read_text()
 
     names = {"recipes.md": list(catalog.bundled()), "fit.md": [rule["id"] for rule in kit.data("traps")["rules"]]}
     names["metrics.md"] = re.findall(r"alert: (\w+)", metrics.alerts(15))
@@ -99,3 +102,19 @@ def test_the_first_steps_name_what_a_fresh_system_lacks():
     oldest = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"].removeprefix(">=")
     for need in (f"Python {oldest} or later", "apt install python3-venv", "macOS", "sparkfleet_allow_reboot"):
         assert need in steps
+
+
+def test_every_page_with_a_session_is_run_in_the_lab():
+    with_sessions = {page for page in PAGES if "```console" in page.read_text()}
+    assert with_sessions == set(map(manual.path_of, manual.PAGES))
+
+
+def test_a_transcript_notices_changed_words_and_a_wrong_status_but_not_new_numbers(tmp_path):
+    page = "```yml\n# a/b.yml\nport: 81 is open\n```\n```console\n$ cd a\n$ cat b.yml\nport: 80 is STATE\n```"
+    with closing(transcript.Shell(tmp_path, dict(os.environ))) as shell:
+        fresh, (stale,) = transcript.play(page.replace("STATE", "shut"), shell, str)
+        assert stale.startswith("`cat b.yml` no longer prints shut:")
+        assert fresh == page.replace("80 is STATE", "81 is open")
+        assert transcript.play(page.replace("STATE", "open"), shell, str)[1] == []
+        with pytest.raises(LabError, match="status 0"):
+            shell.run("true   # exits 1")

@@ -64,11 +64,10 @@ def test_each_page_of_an_action_names_the_options_that_it_reads(pages):
 
 
 def test_every_command_of_day_two_and_every_name_in_the_docs_is_in_the_collection():
-    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
-    day_two = (ROOT / "docs/rollouts.md").read_text().partition("## Day two")[2]
-    names = {*re.findall(r"sparkfleet\.kit\.([a-z_]+)", text), *re.findall(r"(?m)^\| `sparkfleet (\w+)", day_two)}
+    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
+    released = "deploy upgrade rollback unhold stop start restart history logs ask prune uninstall"
+    names = {*re.findall(r"sparkfleet\.kit\.([a-z_]+)", text), *released.split()}
     there = {path.stem for pattern in ("playbooks/*.yml", "roles/*", "plugins/*/*.py") for path in ROOT.glob(pattern)}
-    assert "deploy" in names
     assert names <= there
 
 

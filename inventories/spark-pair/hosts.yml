@@ -1,5 +1,5 @@
 ---
-# Two Sparks, joined by a QSFP cable, that serve one model. See docs/pairs.md.
+# Two Sparks, joined by a QSFP cable, that serve one model. See docs/how-to/pairs.md.
 sparks:
   hosts:
     spark-01:

@@ -1,4 +1,4 @@
-"""Images that are in no registry, with real llama.cpp. lab-02 has the containerd store, and the others the older one."""
+"""Images that are in no registry, with real llama.cpp. Only lab-02 has the containerd store."""
 
 import pytest
 
@@ -43,7 +43,8 @@ def in_one_line(text):
 
 def test_a_patch_is_built_once_rolls_out_and_rolls_back_with_no_network(lab):
     write_patch("Japan")
-    lab.override(patches=["mods/atlas"])
+    # With this bare template, llama.cpp does not keep to JSON mode.
+    lab.override(patches=["mods/atlas"], checks={"json": False})
     text = in_one_line(lab.site())
     assert text.rpartition("PLAY [Report]")[2].count("the patch atlas changed /etc/issue, /opt/build") == 1
     assert "It used no network" in text
@@ -103,6 +104,6 @@ def test_any_server_runs_as_a_container_with_the_same_checks(lab, node):
     lab.set("lab-01", models={"smol": entry})
     lab.site("--limit", "lab-01")
     assert "Paris" in node.answer()
-    lab.override("lab-01", command=f"{command} --n-predict 1 --logit-bias 17+100")
+    lab.override("lab-01", command=command.replace("{name}", "another"))
     assert "is back, and verified" in lab.site("--limit", "lab-01", ok=False)
     assert "Paris" in node.answer()

@@ -89,7 +89,7 @@ def test_a_model_that_cannot_start_says_so_at_once_and_leaves_the_others(lab, no
             answers = list(pool.map(lambda _: ask(client(node.address), model="two"), range(3)))
     finally:
         node.sh(f"mv {weights}.away {weights}")
-    assert ["model_failed" in each.trouble for each in answers] == [True] * 3, answers
+    assert ["two failed to start" in each.trouble for each in answers] == [True] * 3, answers
     assert '"strikes": 1' in node.sh("cat /var/lib/sparkfleet/servers/two.json")
     assert_all_answer(node)
 

@@ -1,4 +1,4 @@
-"""Three hosts, each cabled to the next with no switch. The engines are the stand-in."""
+"""Three simulated Sparks, each cabled to the next with no switch. The engines are the stand-in."""
 
 import pytest
 
@@ -66,6 +66,6 @@ def test_sglang_runs_alone_and_on_the_ring_with_its_key_out_of_sight(ring):
     assert not leader.succeeds("curl -sf 127.0.0.1:8000/v1/models")
     assert leader.exposes(leader.sh("cat /run/sparkfleet/smol.header").split()[-1]) == []
 
-    ring.set(models={"smol": {"recipe": "qwen3.8-27b-sglang", **entry, "size": 1 << 20}})
+    ring.set(models={"smol": {"recipe": "qwen3.8-27b-sglang", **entry}})
     ring.site()
     assert all("Paris" in host.answer() for host in ring.hosts)

@@ -59,7 +59,7 @@ class Findings:
         return "\n".join(lines)
 
 
-def nearest(word: str, known: Iterable[str], otherwise: str = "See docs/variables.md.") -> str:
+def nearest(word: str, known: Iterable[str], otherwise: str = "See docs/reference/variables.md.") -> str:
     """Write the end of a message about an unknown name: the closest known one, or all of them."""
     names = sorted(known)
     if close := difflib.get_close_matches(word.lower(), names, n=1):

@@ -24,7 +24,7 @@ class Home(NamedTuple):
     unit: str
     # Holds its publication: the set of files that configures it.
     folder: Path
-    # Says what was published. See docs/formats.md.
+    # Says what was published. See docs/reference/formats.md.
     record: Path
 
 

@@ -1,4 +1,4 @@
-"""A benchmark's settings, its figures and its stored report. docs/bench.md has the definitions."""
+"""A benchmark's settings, its figures and its stored report. docs/how-to/bench.md has the definitions."""
 
 from __future__ import annotations
 
@@ -139,7 +139,32 @@ class Result(Measurement):
     deployments: list[Deployment]
 
 
-class Report(Point):
+class Summary(TypedDict):
+    """What one model's measurements come to, over all its hosts, at the shortest prompt."""
+
+    model: str
+    targets: list[str]
+    prompt_tokens: int
+    # The median of the hosts at the lightest load, which is `users` streams, with its samples and the largest noise.
+    tok_s: float
+    ttft_ms: float
+    users: int
+    samples: int
+    noise: float
+    # The most streams that were measured to keep `min_tok_s` each, summed over the hosts.
+    streams: int
+    min_tok_s: float
+    # Whether a host still kept that speed at the heaviest load, and so may take more.
+    may_take_more: bool
+    slow: list[str]
+
+
+class _Summarised(TypedDict, total=False):
+    # The reports of earlier releases have none.
+    summary: list[Summary]
+
+
+class Report(Point, _Summarised):
     """What `sparkfleet bench` stores. The first point of its first result also stands at the top."""
 
     format: int

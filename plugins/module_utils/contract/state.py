@@ -1,4 +1,4 @@
-"""What a host remembers of its releases, and what it tells of its servers. See docs/formats.md."""
+"""What a host remembers of its releases, and what it tells of its servers. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Measures a server's speed with streams of made-up prompts. docs/bench.md has the definitions."""
+"""Measures a server's speed with streams of made-up prompts. docs/how-to/bench.md has the definitions."""
 
 import itertools
 import math

@@ -130,6 +130,7 @@ COMMANDS = [
             Argument("--concurrency", nargs="+", metavar="N", help="streams at once; a sweep has 1 4 16"),
             Argument("--prompt-tokens", nargs="+", metavar="N", help="a sweep has 256 2048"),
             Argument("--requests", type=positive, metavar="N", help="for each load; by default three a stream"),
+            Argument("--min-tok-s", metavar="N", help="the least speed that a stream may have; by default 10"),
             Argument("--cached", action="store_true", help="also repeat one prompt, as a sweep does"),
             Argument("--quality", action="store_true", help="also run the quality suite"),
             Argument("--cases", action="append", metavar="FILE", help="also run cases of your own"),

@@ -28,7 +28,7 @@ def _deploy(options: argparse.Namespace) -> int:
     tags = [*_PHASE_TAGS, *(path.parent.parent.name for path in kit.ROOT.glob("roles/*/tasks/apply.yml"))]
     for tag in map(str.strip, options.tags.split(",") if options.tags else []):
         if tag not in tags:
-            advice = nearest(tag, tags, "docs/rollouts.md lists them.")
+            advice = nearest(tag, tags, "docs/explanation/rollouts.md lists them.")
             raise BadInput(f"--tags has {tag}, which is no tag of site.yml. {advice}")
     return playbooks.run(options)
 

@@ -200,4 +200,4 @@ rules:
     message: >-
       Requests reach an external server unchanged, so it has to know the model as <name>, not as <model>. Rename the
       entry, or the model there.
-    source: docs/models.md
+    source: docs/reference/models.md

@@ -1,4 +1,4 @@
-"""The parts of an estimate of how one server uses one GPU's memory. Sizes are GiB. docs/fit.md has the method."""
+"""The parts of an estimate of how one server uses one GPU's memory. Sizes are GiB. See docs/reference/fit.md."""
 
 import re
 from dataclasses import dataclass, field

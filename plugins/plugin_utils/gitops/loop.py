@@ -1,4 +1,4 @@
-"""Decides what the controller does at one look at the repository and the fleet. See docs/gitops.md."""
+"""Decides what the controller does at one look at the repository and the fleet. See docs/how-to/gitops.md."""
 
 import socket
 import subprocess

@@ -1,4 +1,4 @@
-"""The controller's settings and state, as its home folder keeps them. See docs/formats.md."""
+"""The controller's settings and state, as its home folder keeps them. See docs/reference/formats.md."""
 
 import json
 from pathlib import Path

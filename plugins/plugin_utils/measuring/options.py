@@ -56,6 +56,8 @@ class Bench(Strict):
     output_tokens: Annotated[Tokens, Field(ge=2)] = 128
     requests: Whole = Field(0, ge=0, le=100_000)
     cached: bool = False
+    # About the speed at which people read.
+    min_tok_s: float = Field(10, gt=0, le=1e6)
     quality: bool = False
     cases: list[Line] = Field([])
     timeout: float = Field(180, gt=0, le=86400)
@@ -86,7 +88,7 @@ def read(kind: type[S], given: object, where: str = "") -> S:
 
 def _cases(document: object, origin: str) -> list[benchmarks.Case]:
     if not isinstance(document, dict) or document.get("format", 1) != 1 or not isinstance(document.get("cases"), list):
-        raise BadInput(f"{origin} must have `format: 1` and a list `cases`. See docs/bench.md.")
+        raise BadInput(f"{origin} must have `format: 1` and a list `cases`. See docs/how-to/bench.md.")
     found = []
     for number, given in enumerate(document["cases"], 1):
         case = read(Case, given, f"{origin}, case {number}: ")

@@ -1,10 +1,9 @@
-"""A benchmark's report: the document, and the same as text, Markdown and HTML. See docs/formats.md."""
+"""A benchmark's report: the document, and the same as text, Markdown and HTML. See docs/reference/formats.md."""
 
 import json
 import re
 import shlex
 from pathlib import Path
-from statistics import median
 from typing import cast
 
 from ...module_utils.contract.benchmarks import REPORT_FORMAT, Deployment, Point, Published, Report, Result
@@ -18,21 +17,13 @@ from ..findings import BadInput
 from ..planning.model import ModelPlan
 from ..reading import client_key, parse_json, read_text
 from ..tables import printable, table
-from . import plots
+from . import plots, summary
 from .options import Bench, loads, settings
 
 MAX_BYTES = 64 << 20
-SLOWER_THAN_TWINS = 0.85
 HEADINGS = [
-    "Load",
-    "First token ms, p50",
-    "p90",
-    "p99",
-    "Between tokens ms, p50",
-    "p99",
-    "One stream tok/s",
-    "All tok/s",
-    "Errors",
+    *("Load", "Samples", "Noise", "One stream tok/s", "All tok/s"),
+    *("First token ms, p50", "p90", "p99", "Between tokens ms, p50", "p99", "Errors"),
 ]
 
 
@@ -68,19 +59,14 @@ def of_url(options: Bench, say: Say, served_by: list[Deployment]) -> Result:
 
 
 def _flag_slow_twins(results: list[Result]) -> None:
-    def kind(result: Result) -> list[tuple[str, str]]:
-        return [(each["release"], each["hardware"]) for each in result["deployments"]]
-
-    def rate(result: Result) -> float:
-        return result["points"][0].get("decode_tok_s_p50") or 0
-
-    for result in results:
-        twins = [rate(each) for each in results if each is not result and kind(each) == kind(result) and rate(each)]
-        if twins and rate(result) < SLOWER_THAN_TWINS * median(twins):
-            result["notes"].append(
-                f"SLOW: {rate(result):.1f} tokens a second, against {median(twins):.1f} on hosts with the same "
-                "hardware and release. Look at its clock and temperature with `sparkfleet doctor`"
-            )
+    for group in summary.like_hosts(results):
+        for result in group:
+            if usual := summary.rate_of_twins_if_slow(result, group):
+                result["notes"].append(
+                    f"SLOW: {result['points'][0].get('decode_tok_s_p50') or 0:.1f} tokens a second, against "
+                    f"{usual:.1f} on hosts with the same hardware and release. Look at its clock and temperature "
+                    "with `sparkfleet doctor`"
+                )
 
 
 def document(options: Bench, results: list[Result]) -> Report:
@@ -93,6 +79,7 @@ def document(options: Bench, results: list[Result]) -> Report:
         "at": now(),
         "command": options.command,
         "settings": loads(options),
+        "summary": summary.of(results, options.min_tok_s),
         "results": results,
     }
 
@@ -113,21 +100,38 @@ def load(path: Path) -> Report:
 
 
 def _row(point: Point) -> list[str]:
+    """Write one load's cells. A percentile needs so many samples that at least one lies beyond it."""
+    replies = point["requests"] - point["errors"]
     figures = [
-        point.get("ttft_ms_p50"),
-        point.get("ttft_ms_p90"),
-        point.get("ttft_ms_p99"),
-        point.get("itl_ms_p50"),
-        point.get("itl_ms_p99"),
         point.get("decode_tok_s_p50"),
         point.get("total_tok_s"),
+        point.get("ttft_ms_p50"),
+        point.get("ttft_ms_p90") if replies >= 10 else None,
+        point.get("ttft_ms_p99") if replies >= 100 else None,
+        point.get("itl_ms_p50"),
+        point.get("itl_ms_p99") if replies >= 100 else None,
     ]
     cells = ["" if figure is None else f"{figure:.1f}" for figure in figures]
-    return [comparison.label(point), *cells, str(point["errors"])]
+    noise = point.get("noise", {}).get("decode_tok_s") if replies > 1 else None
+    return [
+        comparison.label(point),
+        str(replies),
+        "" if noise is None else f"{noise:.1%}",
+        *cells,
+        str(point["errors"]),
+    ]
 
 
-def _rows(result: Result) -> list[list[str]]:
-    return [_row(point) for point in result["points"]]
+def _table(result: Result) -> tuple[list[str], list[list[str]]]:
+    """Return a result's headings and rows, without the columns that would be empty."""
+    rows = [_row(point) for point in result["points"]]
+    filled = [at for at in range(len(HEADINGS)) if any(row[at] for row in rows)]
+    return [HEADINGS[at] for at in filled], [[row[at] for at in filled] for row in rows]
+
+
+def _summaries(report: Report) -> dict[str, list[str]]:
+    found = report.get("summary") or summary.of(report["results"], Bench().min_tok_s)
+    return {each["model"]: summary.sentences(each) for each in found}
 
 
 def _remarks(result: Result) -> list[str]:
@@ -149,8 +153,9 @@ def _remarks(result: Result) -> list[str]:
 
 def text(report: Report) -> str:
     """Write a report for the terminal."""
-    blocks = [
-        "\n".join([f"{each['model']} on {each['target']}", table(HEADINGS, _rows(each)), *_remarks(each)])
+    blocks = ["\n  ".join([model, *lines]) for model, lines in _summaries(report).items()]
+    blocks += [
+        "\n".join([f"{each['model']} on {each['target']}", table(*_table(each)), *_remarks(each)])
         for each in report["results"]
     ]
     return printable("\n\n".join(blocks))
@@ -162,12 +167,12 @@ def _plain_markdown(value: object) -> str:
 
 def pages(report: Report) -> dict[str, str]:
     """Write a report's files, by their suffix."""
-    results = [{**each, "rows": _rows(each), "remarks": _remarks(each)} for each in report["results"]]
-    values = {"report": report, "results": results, "headings": HEADINGS}
+    results = [{**each, "table": _table(each), "remarks": _remarks(each)} for each in report["results"]]
+    values = {"report": report, "results": results, "summaries": _summaries(report)}
     return {
         "json": json.dumps(report, indent=1) + "\n",
         "md": kit.render("bench/report.md.j2", plain=_plain_markdown, **values),
-        "html": kit.render("bench/report.html.j2", plots=[plots.of(each) for each in report["results"]], **values),
+        "html": kit.render("bench/report.html.j2", charts=plots.charts(report["results"]), **values),
     }
 
 

@@ -119,7 +119,8 @@ class Layer(Strict):
     image: Word | None = Field(None, description="The engine's image, by tag or digest. The lock file pins a tag.")
     image_from: Word | None = Field(None, description="The host whose Docker has `image`, if it is in no registry.")
     patches: Many[Line] | None = Field(
-        None, description="Folders with a `run.sh`, relative to the fleet folder, that [patch the image](images.md)."
+        None,
+        description="Folders with a `run.sh`, in the fleet folder, that [patch the image](../how-to/images.md).",
     )
     command: Annotated[list[Line], BeforeValidator(_words)] | None = Field(
         None, description="For `engine: container`: what to run, with `{port}`, `{model}` and `{name}` filled in."
@@ -153,9 +154,10 @@ class Layer(Strict):
         None, description="Lifts Docker's filter on system calls, for an engine that reads weights with io_uring."
     )
     nodes: Nodes | None = Field(
-        None, description="For [one model on several hosts](pairs.md): how many, or their names, the leader first."
+        None,
+        description="For [one model on several hosts](../how-to/pairs.md): how many, or their names, leader first.",
     )
-    on_demand: bool | None = Field(None, description="[Started by a request](models.md#models-on-demand).")
+    on_demand: bool | None = Field(None, description="[Started by a request](../how-to/on-demand.md).")
     idle_minutes: Seconds | None = Field(
         None, description="With `on_demand`: stop it after so long with no request. By default only to make room."
     )

@@ -1,4 +1,4 @@
-"""sparkfleet.lock: the digests, commits and bundled settings that a fleet runs. See docs/formats.md."""
+"""sparkfleet.lock: the digests, commits and bundled settings that a fleet runs. See docs/reference/formats.md."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""What each host runs, and how that differs from the inventory. See docs/fleet.md for the document."""
+"""What each host runs, and how that differs from the inventory. See docs/reference/status.md."""
 
 from typing import TypedDict
 

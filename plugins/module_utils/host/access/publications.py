@@ -1,4 +1,4 @@
-"""A publication is the set of files that configures one service, with a record of them. See docs/formats.md."""
+"""A publication is the set of files that configures one service, with a record of them."""
 
 from __future__ import annotations
 

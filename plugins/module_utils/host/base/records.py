@@ -1,4 +1,4 @@
-"""What a host remembers: its releases, which of them are good, and who deployed them. See docs/formats.md."""
+"""What a host remembers: its releases, which of them are good, and who deployed them. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Decides which models on demand give way to another, and when. docs/models.md states the rule."""
+"""Decides which models on demand give way to another, and when. See docs/how-to/on-demand.md."""
 
 from __future__ import annotations
 

@@ -1,0 +1,52 @@
+---
+site_name: sparkfleet
+theme: {name: readthedocs, highlightjs: false}
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+markdown_extensions:
+  - toc: {permalink: true}
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/one-spark.md
+      - tutorials/team.md
+  - How-to:
+      - how-to/runbook.md
+      - how-to/after-a-rollback.md
+      - how-to/maintenance.md
+      - how-to/free-disk-space.md
+      - how-to/troubleshooting.md
+      - how-to/change-a-model.md
+      - how-to/choose-a-model.md
+      - how-to/clients.md
+      - how-to/on-demand.md
+      - how-to/images.md
+      - how-to/bench.md
+      - how-to/add-a-host.md
+      - how-to/access.md
+      - how-to/gitops.md
+      - how-to/pairs.md
+      - how-to/downloads.md
+      - how-to/own-ansible.md
+      - how-to/hooks.md
+      - how-to/metrics.md
+  - Reference:
+      - reference/commands.md
+      - reference/variables.md
+      - reference/models.md
+      - reference/recipes.md
+      - reference/fit.md
+      - reference/checks.md
+      - reference/status.md
+      - reference/gateway.md
+      - reference/hosts.md
+      - reference/import.md
+      - reference/diagnose.md
+      - reference/formats.md
+  - Explanation:
+      - explanation/rollouts.md
+      - explanation/unattended.md
+      - explanation/architecture.md
+      - explanation/glossary.md
+  - Project:
+      - lab.md
+      - contributing.md
