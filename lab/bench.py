@@ -47,25 +47,43 @@ def outage() -> None:
     print(f"the checks take {checks:.2f} s, so sparkfleet adds {total - stop - start - checks:.2f} s (at most 3 s).")
 
 
-def _against_floor(lab: Lab, what: str, limit: int, change: bool = False) -> float:
+def _floor() -> float:
     (STATE / "floor.yml").write_text(FLOOR)
-    pairs = []
-    for seed in range(RUNS):
-        if change:
-            lab.override(args={"seed": seed})
-        pairs.append(
-            (_timed(PROGRAMS / "ansible-playbook", "-i", fleet.INVENTORY, STATE / "floor.yml"), _timed(*lab.command()))
-        )
-    floor, site = map(statistics.median, zip(*pairs, strict=True))
-    print(f"{what}: {site:.2f} s, {site / floor:.2f} x the floor of {floor:.2f} s (at most {limit} x).")
+    return _timed(PROGRAMS / "ansible-playbook", "-i", fleet.INVENTORY, STATE / "floor.yml")
+
+
+def _tell(what: str, seconds: float, floor: float, limit: float) -> None:
+    print(f"{what}: {seconds:.2f} s, {seconds / floor:.2f} x the floor of {floor:.2f} s (at most {limit} x).")
+
+
+def _unchanged(lab: Lab) -> float:
+    """Time a run with nothing to do, and status. Then make sure that they are not fast by being blind."""
+    status = (PROGRAMS / "sparkfleet", "status", "-i", fleet.INVENTORY)
+    rounds = [(_floor(), _timed(*lab.command()), _timed(*status)) for _ in range(RUNS)]
+    floor, site, look = map(statistics.median, zip(*rounds, strict=True))
+    _tell(f"No change on {len(lab.hosts)}", site, floor, 1.35)
+    _tell(f"status on {len(lab.hosts)}", look, floor, 1.2)
+    lab.hosts[-1].sh("echo '# by hand' >> /etc/systemd/system/sparkfleet-server@.service")
+    execute(*status, ok=False)
+    lab.site()
+    execute(*status)
     return float(site)
+
+
+def _changed(lab: Lab, runs: int = RUNS) -> None:
+    rounds = []
+    for seed in range(runs):
+        lab.override(lab.hosts[0].name, args={"seed": seed})
+        rounds.append((_timed(*lab.command()), _floor()))
+    site, floor = map(statistics.median, zip(*rounds, strict=True))
+    _tell(f"A changed argument on one of {len(lab.hosts)}", site, floor, 3.5)
 
 
 def one_host() -> None:
     fleet.up(["cpu"], "fake")
     (lab := Lab()).site()
-    _against_floor(lab, "No change on 1 host", 2)
-    _against_floor(lab, "A changed argument on 1 host", 5, change=True)
+    _unchanged(lab)
+    _changed(lab)
 
 
 def four_hosts() -> None:
@@ -75,14 +93,16 @@ def four_hosts() -> None:
     lab.site()
     sent, stored = lab.upstream_bytes() - before, int(lab.hosts[0].sh("du -sb /var/lib/sparkfleet/blobs").split()[0])
     print(f"Upstream sent {sent / 1e6:.0f} MB for 4 hosts: {sent / stored:.3f} copies (at most 1.1).")
-    _against_floor(lab, "No change on 4 hosts", 2)
+    _unchanged(lab)
+    _changed(lab)
 
 
 def sixteen_hosts() -> None:
     fleet.up(["cpu"] * 16, "fake")
     lab, pairs = Lab(), []
     lab.site()
-    unchanged = _against_floor(lab, "No change on 16 hosts", 2)
+    unchanged = _unchanged(lab)
+    _changed(lab, 3)
 
     def deploy_last(hosts: FreeForm) -> float:
         lab.cli("uninstall", "--yes", "--limit", "lab-16")

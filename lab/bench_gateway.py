@@ -90,6 +90,8 @@ def _body(size: int, question: str, **more: object) -> bytes:
 
 def _send(connection: http.client.HTTPConnection, body: bytes) -> http.client.HTTPResponse:
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+    if not connection.port:
+        headers["x-sparkfleet-model"] = "smol"
     connection.request("POST", "/v1/chat/completions", body, headers)
     if (response := connection.getresponse()).status != 200:
         raise LabError(f"port {connection.port} answered {response.status}: {response.read(300)!r}")
@@ -98,6 +100,14 @@ def _send(connection: http.client.HTTPConnection, body: bytes) -> http.client.HT
 
 def _connect(port: int) -> http.client.HTTPConnection:
     return http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+
+
+def _connect_past_dispatcher(rig: Rig) -> http.client.HTTPConnection:
+    """Take the way that the dispatcher takes. No design with a TLS link and a door can cost less."""
+    connection = _connect(0)
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.connect(str(rig.gateway.folder / "pools.sock"))
+    return connection
 
 
 def _milliseconds(connection: http.client.HTTPConnection, body: bytes) -> float:
@@ -109,14 +119,15 @@ def _milliseconds(connection: http.client.HTTPConnection, body: bytes) -> float:
 
 def latency() -> None:
     with _fleet(0) as (port, rig), _litellm(port) as (litellm_port, _):
-        ways = [_connect(each) for each in (port, rig.gateway.port, litellm_port)]
+        ways = [*(_connect(each) for each in (port, rig.gateway.port, litellm_port)), _connect_past_dispatcher(rig)]
         for size, count in ((4_000, REQUESTS), (200_000, REQUESTS), (2_000_000, REQUESTS // 5)):
             body = _body(size, "France")
             rounds = [[_milliseconds(way, body) for way in ways] for _ in range(WARM_UP + count)][WARM_UP:]
-            direct, ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            direct, ours, theirs, bare = map(statistics.median, zip(*rounds, strict=True))
             print(
                 f"A {size // 1000} KB request takes {direct:.2f} ms. Gateway and door add {ours - direct:.2f} ms, "
-                f"and LiteLLM {theirs - direct:.2f} ms: {(ours - direct) / (theirs - direct):.3f} x."
+                f"and LiteLLM {theirs - direct:.2f} ms: {(ours - direct) / (theirs - direct):.3f} x. "
+                f"With no dispatcher they add {bare - direct:.2f} ms: {(bare - direct) / (theirs - direct):.3f} x."
             )
 
 

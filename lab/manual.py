@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from . import engine, engines, fleet, transcript, weights
-from .common import REGISTRY, ROOT, STATE, run, say
+from .common import HUB, REGISTRY, ROOT, STATE, run, say
 from .user import PROGRAMS, Lab, environment
 
 # Each goes on from the fleet that the one before has left.
@@ -23,8 +23,8 @@ PAGES = [
     *("how-to/images", "how-to/on-demand", "how-to/free-disk-space", "how-to/add-a-host", "how-to/choose-a-model"),
 ]
 HOME = STATE / "home"
-# The stand-in image has no vLLM whose parser could be asked.
-_OF_THE_STAND_IN = re.compile(r"(?m)^.*parser.*\n")
+# The warning that the stand-in image has no parser to ask, and the long line with which every report ends.
+_LEFT_OUT = re.compile(r"(?m)^warning: .*parser.*\n|^\nTry .*\n  sudo curl .*\n")
 
 
 def _prepare_hosts(lab: Lab, addresses: dict[str, str]) -> None:
@@ -64,7 +64,8 @@ def prepare(lab: Lab) -> None:
 
 
 def _tidy(output: str) -> str:
-    return _OF_THE_STAND_IN.sub("", output).replace(str(HOME), "~").replace(f"@{socket.gethostname()}", "@laptop")
+    output = re.sub(r"(ssh-ed25519 \w{6})\S+", r"\1...", _LEFT_OUT.sub("", output))
+    return output.replace(str(HOME), "~").replace(f"@{socket.gethostname()}", "@laptop")
 
 
 def path_of(page: str) -> Path:
@@ -74,7 +75,7 @@ def path_of(page: str) -> Path:
 def play(page: str) -> tuple[str, list[str]]:
     """Run a page. Returns it with fresh output, and what it shows that is no longer so."""
     own = environment(HOME=str(HOME), USER="you", LOGNAME="you", PATH=f"{HOME}/bin:{PROGRAMS}:/usr/bin:/bin")
-    own["GIT_CEILING_DIRECTORIES"] = str(HOME)
+    own |= {"GIT_CEILING_DIRECTORIES": str(HOME), "HF_ENDPOINT": HUB}
     with closing(transcript.Shell(HOME if page == PAGES[0] else HOME / "fleet", own)) as shell:
         return transcript.play(path_of(page).read_text(), shell, _tidy)
 

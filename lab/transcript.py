@@ -49,7 +49,9 @@ class Shell:
 
 def shortened(output: str) -> str:
     """Leave out a run's progress: keep its report, or else the end of a long output."""
-    lines = [line.rstrip() for line in output.partition("\nPLAY RECAP")[0].strip("\n").splitlines()]
+    lines = [
+        line.rstrip() for line in output.partition("\nTASK [Show what each host runs]")[0].strip("\n").splitlines()
+    ]
     start = max((at for at, line in enumerate(lines) if line.startswith("Host ")), default=0)
     start = start or max(len(lines) - MOST_LINES, 0)
     return "".join(f"{line}\n" for line in ["..."] * bool(start) + lines[start:])

@@ -246,3 +246,19 @@ def test_the_key_command_stores_a_key_encrypted_and_lists_it(tmp_path):
     (made,) = re.findall(r"sk-\w{48}", key("add", "ann", "--models", "qwen*", "--rate-limit", "60", *vault))
     assert made not in (tmp_path / "group_vars/all/sparkfleet_keys.yml").read_text()
     assert key("list", *vault).splitlines()[-1].split() == ["ann", "qwen*", "60", "sparkfleet_issued_keys"]
+
+
+@pytest.mark.parametrize(
+    ("routes", "message"),
+    [
+        ({"coder": ["big", "smal"]}, "has smal, which is no host's model. Did you mean small?"),
+        ({"big": ["small"]}, "has the name of a model, which it would hide"),
+        ({"a": ["b"], "b": ["big"]}, "A route cannot lead to a route"),
+        ({"coder": ["big", "embed"]}, "has models for chat and embedding"),
+    ],
+)
+def test_a_route_that_cannot_work_is_refused(routes, message):
+    models = {"big": PLAIN, "small": PLAIN | {"port": 8001}, "embed": PLAIN | {"port": 8002, "task": "embedding"}}
+    findings = fleet(gw={"routes": routes}, a={"hardware": "cpu", "models": models})[1]
+    assert message in findings.text()
+    assert findings.failed

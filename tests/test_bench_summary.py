@@ -10,12 +10,13 @@ from tests.support import ROOT
 (STORED,) = report.load(ROOT / "tests/formats/bench.json")["results"]
 
 
-def host(name, rates, release="r", requests=6, errors=0):
+def host(name, rates, release="r", requests=6, errors=0, slots=16):
     """A result with these rates at 1, 4 and 16 streams. The errors are at the last."""
     found = copy.deepcopy(STORED) | {"target": name, "model": "m", "notes": [], "points": []}
     found["deployments"][0]["release"] = release
     for streams, rate in zip((1, 4, 16), rates, strict=False):
         own = {"concurrency": streams, "decode_tok_s_p50": rate, "requests": requests, "ttft_ms_p99": 7777.7}
+        own["total_tok_s"] = (rate or 0) * min(streams, slots)
         found["points"].append(STORED["points"][0] | own | {"noise": {"decode_tok_s": 0.02}})
     found["points"][-1]["errors"] = errors
     return found
@@ -38,6 +39,7 @@ def test_it_opens_with_one_users_speed_and_the_fleets_streams():
         (host("a", [90, 30, 12]), 10, "a serves at least 16 streams"),
         (host("a", [90, 30, 12], errors=1), 10, "a serves 4 streams"),
         (host("a", [90, 30, 12]), 50, "a serves 1 stream at 50"),
+        (host("a", [90, 90, 90], slots=1), 10, "a serves 4 streams"),
         (host("a", [9, 3]), 10, "No load that was measured keeps 10"),
         (host("a", [None]), 10, "No speed could be measured"),
         (host("a", [90], requests=1), 10, "1 request, noise unknown"),

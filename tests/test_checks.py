@@ -39,6 +39,8 @@ def test_a_sound_server_passes_every_check(fake, fault):
         ("bad-tools", "tools", "step 3, not streamed"),
         ("bad-streamed-tools", "tools", "step 3, streamed"),
         ("bad-embeddings", "embeddings", "no closer"),
+        ("ranks-backwards", "rerank", "is not ranked first"),
+        ("deaf", "transcription", "it heard ''"),
         ("blind", "image", "expected 'red'"),
         ("truncates", "context", "expected 'marigold'"),
     ],
@@ -108,3 +110,8 @@ def test_the_verify_command(fake, monkeypatch, capsys, fault, key, status):
 def test_the_verify_command_with_tools_and_with_bad_input(fake):
     assert main(["verify", "--url", fake("bad-tools"), "--model", "smol", "--tools"]) == 1
     assert main(["verify", "--url", "127.0.0.1:8000", "--model", "smol"]) == 2
+
+
+def test_an_adapter_that_is_not_served_fails(fake):
+    result = verify(fake("none"), {"loras": {}}, loras=["tuned"])[-1]
+    assert (result["status"], "tuned" in result["detail"]) == ("fail", True)

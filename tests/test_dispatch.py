@@ -15,10 +15,12 @@ from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import dis
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.errors import HostError
 from ansible_collections.sparkfleet.kit.plugins.module_utils.host.dispatching import usage
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning.schema import Key
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import usage as usage_view
 
 from lab import rig as rigging
 from lab.common import wait_for
 from lab.standins import fake_engine
+from tests.support import ROOT
 from tests.test_proxy import ENDLESS, QUESTION, ask, refusal, send, sizes
 
 KEYS = {name: Key(key=f"key-for-{name}") for name in ("all", "counted", "leaver", "steady")}
@@ -205,3 +207,9 @@ def test_counts_that_cannot_be_saved_are_kept_and_a_later_format_is_left_alone(t
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(HostError, match="a later sparkfleet"):
         tally.save(even_if_idle=True)
+
+
+def test_the_first_format_of_counts_opens_and_two_gateways_are_added_up():
+    rows = usage.stored("", ROOT / "tests/formats")
+    found = usage_view.document({"one": {"usage": rows}, "two": {"usage": rows}, "other": {}})
+    assert (found["keys"]["ann"]["m"]["output_tokens"], found["gateways"]) == (10, ["one", "two"])

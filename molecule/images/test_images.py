@@ -44,7 +44,7 @@ def in_one_line(text):
 def test_a_patch_is_built_once_rolls_out_and_rolls_back_with_no_network(lab):
     write_patch("Japan")
     # With this bare template, llama.cpp does not keep to JSON mode.
-    lab.override(patches=["mods/atlas"], checks={"json": False})
+    lab.override(patches=["mods/atlas"], checks={"json": "off"})
     text = in_one_line(lab.site())
     assert text.rpartition("PLAY [Report]")[2].count("the patch atlas changed /etc/issue, /opt/build") == 1
     assert "It used no network" in text

@@ -77,7 +77,7 @@ def _try_host(flags: Flags, sources: list[str], group: str, name: str, variables
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch, "new-host.json")
         trial.write_text(json.dumps({group: {"hosts": {name: {**variables, "sparkfleet_hardware": None}}}}))
-        return playbooks.look("status", replace(flags, inventory=[*sources, str(trial)], limit=name))
+        return playbooks.look("status", replace(flags, inventory=[*sources, str(trial)], limit=name), errors=False)
 
 
 def _say_what_is_next(name: str, read: inventory.Inventory, looked: Outcome) -> None:
@@ -160,7 +160,7 @@ def _retire(options: argparse.Namespace, whole_fleet: Flags) -> int:
     name = options.host
     read, paths = _read(whole_fleet)
     texts = _texts_without(name, read, paths)
-    hosts = playbooks.look("status", whole_fleet).get("hosts", {})
+    hosts = playbooks.look("status", whole_fleet, errors=False).get("hosts", {})
     if name not in hosts:
         return _fail("the inventory has errors, which `sparkfleet plan` shows. Nothing was changed.")
     _refuse_shared_models(name, hosts[name])

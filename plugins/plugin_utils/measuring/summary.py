@@ -37,7 +37,9 @@ def _most_streams(sweep: list[Point], min_tok_s: float) -> int:
     """Return the heaviest load up to which no request failed, and the streams kept this speed."""
     most = 0
     for point in sweep:
-        if point["errors"] or _rate(point) < min_tok_s:
+        # Streams that wait for a slot are fast once they have one, so only the total shows the wait.
+        rate_with_wait = min(_rate(point), point.get("total_tok_s", 0) / point["concurrency"])
+        if point["errors"] or rate_with_wait < min_tok_s:
             break
         most = point["concurrency"]
     return most

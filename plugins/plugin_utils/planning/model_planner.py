@@ -112,9 +112,9 @@ def _from_settings(name: str, engine: Engine, merged: Merged, catalog: Catalog, 
     loras = _read(merged, "loras", lambda given: _adapters(given, engine, merged), problems)
     problems += engine.entry_problems(merged.values | {"name": name})
     problems += engine.problems(merged.args, source or Source()) + own_checks.problems(merged)
-    for key in ("model", "image"):
+    for key, needed in (("model", "a model"), ("image", "an image")):
         if key not in merged.values:
-            problems.append(Problem(key, f"it needs a recipe or a {key}."))
+            problems.append(Problem(key, f"it needs a recipe or {needed}."))
     for problem in problems:
         variable = "sparkfleet_overrides" if merged.sources.get(problem.key) == "override" else "sparkfleet_models"
         findings.error(f"{variable}.{name}: {problem.text}")

@@ -56,6 +56,9 @@ class PatchFolder:
 def read(given: str, fleet_folder: Path) -> PatchFolder:
     path = Path(os.path.normpath(fleet_folder / os.path.expanduser(given)))
     path = path.parent if path.name == "run.sh" else path
+    # They run as root in the image, so they have to be where a review sees them, and a controller finds them.
+    if not path.resolve().is_relative_to(fleet_folder.resolve()):
+        raise BadInput(f"patches has {given}, which is outside the fleet folder. Copy it into {fleet_folder}.")
     if not (path / "run.sh").is_file():
         lacks = "has no run.sh" if path.is_dir() else "is no folder"
         raise BadInput(f"patches has {given}, and {path} {lacks}. Copy the patch's folder there, or correct the path.")
