@@ -1,5 +1,6 @@
 """make bench: speed figures, each against a baseline from the same run. See docs/lab.md."""
 
+import compileall
 import json
 import os
 import statistics
@@ -13,7 +14,7 @@ from pathlib import Path
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 
 from . import bench_gateway, bench_load, bench_swap, fleet
-from .common import STATE, LabError
+from .common import ROOT, STATE, LabError
 from .user import PROGRAMS, Lab, execute
 
 RUNS = 5
@@ -156,6 +157,8 @@ ON_THE_LAB |= {"vllm": bench_load.agreement, "by-hand": bench_load.by_hand}
 PARTS = {"plan": planning, "gateway": bench_gateway.main, "load": bench_load.known_timing, **ON_THE_LAB}
 
 if __name__ == "__main__":
+    # As pip does when it installs sparkfleet, and has done for Ansible.
+    compileall.compile_dir(ROOT / "plugins", quiet=1)
     for part in sys.argv[1:] or PARTS:
         try:
             PARTS[part]()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import yaml
 from ansible_collections.sparkfleet.kit.plugins.module_utils.contract.words import FreeForm
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.catalog import recipe_schema
-from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import COMMANDS
+from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import commands
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.record import HOSTS, Command, Topic
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.planning import schema
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.prepare import roles
@@ -122,7 +122,7 @@ def _commands_page() -> str:
     parts = [f"# Commands\n\n<!-- {NOTICE} -->\n\n{ABOUT_COMMANDS}\n", "| Flag | Meaning |", "|---|---|", *shared, ""]
     for topic in Topic:
         parts.append(f"## {topic}\n")
-        parts += [_command_section(each, f"sparkfleet {each.name}") for each in COMMANDS if each.topic == topic]
+        parts += [_command_section(each, f"sparkfleet {each.name}") for each in commands() if each.topic == topic]
     return "\n".join(parts)
 
 

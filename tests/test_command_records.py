@@ -42,9 +42,9 @@ def test_every_released_command_keeps_its_flags():
         assert set(words.split()) <= set(now[command]), command
 
 
-@pytest.mark.parametrize("command", main.COMMANDS, ids=lambda command: command.name)
+@pytest.mark.parametrize("command", list(main.commands()), ids=lambda command: command.name)
 def test_a_record_can_be_run(command):
-    assert [each.name for each in main.COMMANDS].count(command.name) == 1
+    assert [each.name for each in list(main.commands())].count(command.name) == 1
     assert all(each.run or each.playbook for each in command.actions or [command])
     assert not command.playbook or (ROOT / f"playbooks/{command.playbook}.yml").exists()
 

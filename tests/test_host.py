@@ -96,7 +96,7 @@ def test_a_record_from_a_newer_sparkfleet_is_not_misread():
 
 def test_records_of_format_1_open_whole(monkeypatch):
     monkeypatch.setattr(paths, "STATE", ROOT / "tests/formats/host")
-    found = survey.deployment([])
+    found = survey.deployment()
     release = found["servers"]["smol"]["release"]
     assert (release["id"], found["previous"][0]["id"]) == ("8de2d2ee0df9", "e96477eb51c1")
     assert "--ctx-size 2048" in work.describe([release])

@@ -225,7 +225,7 @@ def test_diagnose_reads_our_own_logs(line, cause):
 
 
 def every_command():
-    return [each for command in main.COMMANDS for each in (command, *command.actions)]
+    return [each for command in list(main.commands()) for each in (command, *command.actions)]
 
 
 @pytest.mark.parametrize("command", every_command(), ids=lambda command: command.name)

@@ -1,5 +1,6 @@
 """The steps of a run that concern the whole fleet. Each runs once, on the controller."""
 
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from ..plugin_utils.action_base import KitAction, Refused, TaskResult
 from ..plugin_utils.ansible_private import Inventory
 from ..plugin_utils.findings import BadInput, Findings
 from ..plugin_utils.planning import lockfile, schema, variables
+from ..plugin_utils.prepare import agent
 from ..plugin_utils.runs import hooks, maintenance, outcome, owner, planner, rollout
 from ..plugin_utils.runs.outcome import Outcome
 from ..plugin_utils.runs.terms import BY_INVENTORY, DEPLOYING, MAINTAINING, MEASURING, Mode, Phase, known
@@ -25,6 +27,9 @@ _PLAYBOOK_PID = os.getpid()
 # Built here once, or every worker would build them again.
 for _model in (schema.Settings, schema.Entry, schema.Recipe, lockfile.Lock):
     _model.model_rebuild()
+agent.version()
+# All that is imported by now lives to the end. Or each worker, and Python's exit, would search it for garbage.
+gc.freeze()
 
 
 class ActionModule(KitAction):

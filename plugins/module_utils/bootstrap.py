@@ -6,6 +6,7 @@ From the zip file, each start would compile all that it imports, which takes lon
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
 import importlib
 import io
@@ -44,7 +45,9 @@ def start() -> int:
             with contextlib.suppress(OSError):
                 _unpack(program, folder)
         sys.path.insert(0, folder)
-    return int(importlib.import_module("sparkfleet_host.host.main").main(version))
+    status = int(importlib.import_module("sparkfleet_host.host.main").main(version))
+    gc.freeze()  # the controller waits for the exit, which would first search for garbage
+    return status
 
 
 if __name__ == "__main__":

@@ -1,7 +1,14 @@
 """Code that runs on the controller."""
 
+import gc
 from importlib.util import find_spec
 from pathlib import Path
+
+from . import bytecode
+
+bytecode.use()
+# Or Python would search all of Ansible for garbage, again and again, while it imports the kit.
+gc.freeze()
 
 _REQUIREMENTS = Path(__file__).parents[2] / "meta/requirements.txt"
 

@@ -6,16 +6,19 @@ import json
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
-import yaml
+# Jinja and YAML are imported where they are used. A command that only starts a playbook needs neither.
+if TYPE_CHECKING:
+    import jinja2
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ROOT / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -32,6 +35,8 @@ def render(template: str, **values: Any) -> str:
 
 
 def read_yaml(path: Path) -> Any:
+    import yaml
+
     return yaml.load(path.read_text(encoding="utf-8"), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 

@@ -46,7 +46,7 @@ def answer(name: str, request: FreeForm) -> object:
 def survey(_: Nothing) -> Survey:
     from .serving.survey import deployment
 
-    return deployment([])
+    return deployment()
 
 
 def lock(request: LockRequest) -> LockReply:

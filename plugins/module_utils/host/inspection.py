@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import disk
@@ -57,10 +58,15 @@ def _activity(deployed: Survey) -> dict[str, dict[str, float]]:
 
 
 def inspect(request: InspectionRequest) -> Facts:
-    pci, operating_system = gpus.pci_ids(), machine.operating_system()
-    deployed: Survey = survey.deployment(request["units"])
-    packages = machine.packages(system.read("/var/lib/dpkg/status"))
-    slugs = [each["release"]["slug"] for each in deployed["servers"].values()]
+    # systemd takes as long to answer as all the rest takes together.
+    with ThreadPoolExecutor(1) as pool:
+        units = pool.submit(system.unit_states, request["units"])
+        deployed: Survey = survey.deployment()
+        pci, operating_system = gpus.pci_ids(), machine.operating_system()
+        packages = machine.packages(system.read("/var/lib/dpkg/status"))
+        docker_facts = docker.facts(bool(pci), [each["release"]["slug"] for each in deployed["servers"].values()])
+        listeners = processes.listeners(request["ports"])
+        deployed["units"] |= units.result()
     data, unread = Path(request["data_dir"]), list[str]()
     return {
         **deployed,
@@ -73,12 +79,12 @@ def inspect(request: InspectionRequest) -> Facts:
         "apt_sources": machine.apt_sources(),
         "pci": pci,
         "driver": driver.facts(operating_system["kernel"], unread) if pci else None,
-        "docker": docker.facts(bool(pci), slugs),
+        "docker": docker_facts,
         "daemon_json": daemon_json.compare(request["daemon_json"]),
         "memory": _memory(),
         "largest": processes.largest(3),
         "free": disk.free_bytes(data),
-        "listeners": {str(port): holder for port, holder in processes.listeners(request["ports"]).items()},
+        "listeners": {str(port): holder for port, holder in listeners.items()},
         "files": {path: system.sha256(path) for path in request["files"]},
         "missing_paths": [path for path in request["paths"] if not Path(path).exists()],
         "blobs": [path.name for path in data.glob("blobs/*")],

@@ -4,36 +4,31 @@ import argparse
 import os
 import sys
 import textwrap
-from importlib import metadata
+from collections.abc import Iterator
+from importlib import import_module
 
 from .. import kit
 from ..findings import BadInput, nearest
 from ..tables import WIDTH, printable
-from . import (
-    clients,
-    completion,
-    examine,
-    fleet_folder,
-    gitops,
-    hosts,
-    init,
-    keys,
-    looking,
-    measure,
-    models,
-    operating,
-    pinning,
-    plan,
-    playbooks,
-)
-from .record import Topic
+from . import fleet_folder, playbooks
+from .record import Command, Topic
 
 # Within each topic, in the order of --help.
-_MODULES = (init, looking, plan, operating, hosts, pinning, gitops, models, measure, keys, clients, examine, completion)
-COMMANDS = [command for module in _MODULES for command in module.COMMANDS]
+_MODULES = (
+    *("init", "looking", "plan", "operating", "hosts", "pinning", "gitops"),
+    *("models", "measure", "keys", "clients", "examine", "completion"),
+)
+
+
+def commands() -> Iterator[Command]:
+    """Yield every command. A module is imported only when it is reached, so that the everyday ones start fast."""
+    for name in _MODULES:
+        yield from import_module(f".{name}", __package__).COMMANDS
 
 
 def _version() -> str:
+    from importlib import metadata
+
     try:
         number = metadata.version("sparkfleet")
     except metadata.PackageNotFoundError:
@@ -44,7 +39,7 @@ def _version() -> str:
 def _overview() -> str:
     parts = ["Verified model endpoints on Sparks and RTX machines. If something is wrong, begin with `status`."]
     for topic in Topic:
-        rows = [f"  {each.name:<12}{each.help}" for each in COMMANDS if each.topic == topic]
+        rows = [f"  {each.name:<12}{each.help}" for each in commands() if each.topic == topic]
         parts.append("\n".join([f"{topic}:", *(textwrap.fill(row, WIDTH, subsequent_indent=" " * 14) for row in rows)]))
     return "\n\n".join([*parts, "`sparkfleet COMMAND --help` gives a command's flags and an example."])
 
@@ -58,22 +53,34 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=_version())
-    commands = top.add_subparsers(prog="sparkfleet", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
-    for command in COMMANDS:
-        command.add_to(commands)
+    below = top.add_subparsers(prog="sparkfleet", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
+    for command in commands():
+        command.add_to(below)
     if "_ARGCOMPLETE" in os.environ:
-        completion.answer(top, [action for below in commands.choices.values() for action in below._actions])
+        from . import completion
+
+        completion.answer(top, [action for each in below.choices.values() for action in each._actions])
+    return top
+
+
+def _parser_for(words: list[str]) -> argparse.ArgumentParser:
+    """Build a parser of the one command that the words name, or else of all."""
+    if not words or words[0].startswith("-"):
+        return parser()
+    if not (command := next((each for each in commands() if each.name == words[0]), None)):
+        advice = nearest(words[0], [each.name for each in commands()], "See `sparkfleet --help`.")
+        raise BadInput(f"there is no command {words[0]}. {advice}")
+    top = argparse.ArgumentParser(prog="sparkfleet")
+    command.add_to(top.add_subparsers())
     return top
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
     """Parse a command line, with a suggestion for a mistyped command or flag."""
-    top, names = parser(), [each.name for each in COMMANDS]
+    top = _parser_for(words)
     if not words:
         top.print_help(sys.stderr)
         raise SystemExit(2)
-    if not words[0].startswith("-") and words[0] not in names:
-        raise BadInput(f"there is no command {words[0]}. {nearest(words[0], names, 'See `sparkfleet --help`.')}")
     options, rest = top.parse_known_args(words)
     for word in rest:
         if word.startswith("-") or "hosts" not in options:

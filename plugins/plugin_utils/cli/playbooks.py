@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import NamedTuple, cast
 from urllib.parse import unquote
 
-import yaml
-
 from ...module_utils.contract.words import FreeForm
 from .. import kit
 from ..findings import BadInput, Findings
@@ -46,6 +44,10 @@ def _variables_file(variables: FreeForm) -> str:
 
     The mark is on the mapping. On a scalar it makes Ansible ignore the quotes, and read "no" or "42" as no text.
     """
+    if not variables:
+        return "{}"
+    import yaml
+
     return "!unsafe " + yaml.safe_dump(variables, default_flow_style=True, width=1e9)
 
 

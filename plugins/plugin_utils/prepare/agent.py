@@ -49,6 +49,7 @@ def program() -> bytes:
     return buffer.getvalue()
 
 
+@functools.cache
 def version() -> str:
     return hashlib.sha256(program()).hexdigest()
 

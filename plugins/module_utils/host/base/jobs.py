@@ -58,7 +58,7 @@ def follow(job_id: str, seconds: float) -> JobStatus:
             if not system.is_active(_unit(job_id)) and "result" not in _status(job_id):
                 raise HostError(f"the job was stopped; see journalctl -u {_unit(job_id)}")
             return status
-        time.sleep(0.03)
+        time.sleep(0.015)
     return status
 
 

@@ -33,11 +33,11 @@ def of_server(each: Server, is_active: bool) -> ServerSurvey:
     )
 
 
-def deployment(more_units: list[str]) -> Survey:
+def deployment() -> Survey:
     records = Records()
     state = records.state()
     servers = server.last_good(LOCAL, state)
-    units = system.unit_states([*more_units, *(each.unit for each in servers.values())])
+    units = system.unit_states([each.unit for each in servers.values()])
     previous = records.releases(state["previous"])
     if len(previous) < len(state["previous"]):
         previous = {}  # a rollback to a part of the set would remove the rest
