@@ -6,7 +6,7 @@ ifdef SYSTEM
 export LAB_SYSTEM := $(SYSTEM)
 endif
 # Whole-fleet stories and fault matrices, which make test leaves to make test-full.
-STORIES := bare_fleet commands day_two drill engines images install maintenance manual measure on_demand pair probation recovery ring rollout site takeover tasks team turns
+STORIES := bare_fleet beyond_chat commands day_two drill engines images install maintenance manual measure on_demand pair probation recovery ring rollout site takeover team turns
 ALL_SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(sort $(wildcard molecule/*/molecule.yml)))
 SCENARIOS ?= $(if $(LAB_FULL),$(ALL_SCENARIOS),$(filter-out $(STORIES),$(ALL_SCENARIOS)))
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
