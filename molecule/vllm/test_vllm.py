@@ -36,6 +36,8 @@ def test_none_of_its_routes_answers_another_host_without_a_key(lab, node):
     routes = set(re.findall(r"Route: (\S+), Methods: (\w+)", node.sh(f"journalctl -u {UNIT}")))
     assert ("/invocations", "POST") in routes
     assert len(routes) > 15
+    # A gateway has a /health of its own, for load balancers. It never reaches the engine.
+    routes = {(path, method) for path, method in routes if path != "/health"}
     gateway = lab.named["lab-gw"]
     entrances = {f"http://{host.address}:4000": "401" for host in (node, gateway)}
     entrances |= {f"https://{node.address}:4001": "000", f"http://{node.address}:8000": "000"}
