@@ -60,8 +60,9 @@ def test_a_patch_is_built_once_rolls_out_and_rolls_back_with_no_network(lab):
     assert all_say(lab, "Rome")
     assert len(builds(lab) - {first}) == 1
 
+    # Those were two rollouts, and a rollback undoes one.
     with lab.registry_and_hub_off():
-        assert "the patch atlas" not in lab.cli("rollback")
+        assert "the patch atlas" not in lab.cli("rollback", "lab-01", "lab-03") + lab.cli("rollback", "lab-02")
     assert all_say(lab, "Tokyo")
     assert builds(lab) == {first}
     lab.cli("unhold")

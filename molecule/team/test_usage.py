@@ -32,8 +32,9 @@ def post(host, url, header, body):
 
 
 def comparable(reply):
-    """Blank what differs between any two replies: ids, times and speeds. Returns its lines."""
+    """Blank what differs between any two replies: ids, times, speeds and cache hits. Returns its lines."""
     reply = re.sub(r'"((?:item_)?id)": ?"[^"]*"', r'"\1":""', reply)
+    reply = re.sub(r'"(cache_read_input_tokens|input_tokens|cached_tokens|cache_n|prompt_n)": ?\d+', r'"\1":0', reply)
     return re.sub(r'"(created|created_at|completed_at|\w+_ms|\w+_per_second)": ?[\d.e+-]+', r'"\1":0', reply).split(
         "\n"
     )
