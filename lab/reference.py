@@ -42,7 +42,7 @@ A command exits 0 for success, 1 for a failure or a check that did not pass, and
 folder inside a fleet. Those that work on hosts are also playbooks, such as `sparkfleet.kit.rollback`.
 
 The commands that read the inventory take these flags, and `-K` if they log in to hosts:"""
-SHARED_FLAGS = [each.names[1 if len(each.names) > 1 else 0].lstrip("-").replace("-", "_") for each in HOSTS]
+SHARED_FLAGS = [each.names for each in HOSTS]
 TYPES = {"boolean": "bool", "integer": "int", "number": "float", "array": "list", "object": "dict", "string": "str"}
 SECRETS = (
     "api_key",
@@ -105,7 +105,7 @@ def _command_section(command: Command, words: str) -> str:
         argument.add_to(parser)
     rows = []
     for action in parser._actions:
-        if action.dest in SHARED_FLAGS:
+        if tuple(action.option_strings) in SHARED_FLAGS:
             continue
         value = "" if action.nargs == 0 else action.metavar or "\\|".join(action.choices or [action.dest.upper()])
         rows.append(

@@ -19,9 +19,8 @@ from ansible_collections.sparkfleet.kit.plugins.plugin_utils.runs import usage a
 
 from lab import rig as rigging
 from lab.common import wait_for
-from lab.standins import fake_engine
 from tests.support import ROOT
-from tests.test_proxy import ENDLESS, QUESTION, ask, refusal, send, sizes
+from tests.test_proxy import ENDLESS, QUESTION, ask, refusal, send, sizes, start_engines
 
 KEYS = {name: Key(key=f"key-for-{name}") for name in ("all", "counted", "leaver", "steady")}
 KEYS["capped"] = Key(key="key-for-capped", daily_tokens=20)
@@ -32,10 +31,7 @@ PAGE = "https://app.example"
 
 @pytest.fixture(scope="module")
 def rig():
-    options = fake_engine.parse(["--fake-token-ms", "1", "--fake-slots", "99"])
-    servers = [fake_engine.Engine(options, rigging.ENGINE_KEY) for _ in range(2)]
-    for server in servers:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    servers = start_engines(2)
     engines = {"one": {"big": servers[0].server_port}, "two": {"smol": servers[1].server_port}}
     running = rigging.Rig(engines, KEYS, {"coder": ["big", "smol"]}, (PAGE,))
     wait_for("the gateway", lambda: send(running, path="/health", method="GET").status == 200)

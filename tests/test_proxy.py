@@ -34,12 +34,17 @@ ENDLESS = [{"role": "user", "content": "Count for ever."}]
 sizes = pytest.mark.parametrize("padding", [0, 100_000], ids=["small", "large"])
 
 
-@pytest.fixture(scope="module")
-def rig():
+def start_engines(count):
     options = fake_engine.parse(["--fake-token-ms", "1", "--fake-slots", "99"])
-    servers = [fake_engine.Engine(options, rigging.ENGINE_KEY) for _ in range(3)]
+    servers = [fake_engine.Engine(options, rigging.ENGINE_KEY) for _ in range(count)]
     for server in servers:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    return servers
+
+
+@pytest.fixture(scope="module")
+def rig():
+    servers = start_engines(3)
     one, two, big = (server.server_port for server in servers)
     running = rigging.Rig({"one": {"smol": one, "org/Big": big}, "two": {"smol": two, "modèle": two}}, KEYS)
     running.servers = servers

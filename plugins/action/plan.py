@@ -136,18 +136,21 @@ class ActionModule(KitAction):
         setup.decide(self.state, plan, facts, findings)
         self.conclude(findings)
 
+    def record_failures(self, findings: Findings) -> None:
+        """Stop a run that has begun, without raising, so that its unlock and its report still follow."""
+        for finding in findings.items:
+            self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
+
     def order(self) -> None:
         findings = Findings()
         rollout.plan_waves(self.state, findings)
-        for finding in findings.items:
-            self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
+        self.record_failures(findings)
         self.show_order(Phase.SWITCH)
 
     def adopt(self) -> None:
         findings = Findings()
         planner.adopt_images(self.state, self.fleet_variables(Findings()), findings)
-        for finding in findings.items:
-            self.state.fail(finding.host or self.host, f"{finding.model}: {finding.message}", final=True)
+        self.record_failures(findings)
 
     def order_maintenance(self) -> None:
         maintenance.order(self.state)

@@ -102,7 +102,7 @@ def add(options: argparse.Namespace) -> int:
     looked = _try_host(Flags.of(options), read.sources, group, name, variables)
     found = looked.get("hosts", {}).get(name)
     if not found:
-        return _fail(f"{name} was not added: {looked.get('errors') or 'see above'}")
+        return _fail(f"{name} was not added: {looked.get('errors') or '`sparkfleet status` shows why.'}")
     if "hardware" not in found:
         return _fail(f"{name} was not added: {found['why']}")
     variables["sparkfleet_hardware"] = found["hardware"]
