@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from .common import ROOT, STATE, LabError
 from .user import PROGRAMS, Lab, execute
 
 RUNS = 5
+# For ratios whose targets leave less room than one run differs from the next.
+CLOSE_RUNS = 15
 FLOOR = "[{hosts: all, gather_facts: false, tasks: [{ansible.builtin.stat: {path: /}}]}]"
 STOPWATCH = "python3 /opt/lab/stopwatch.py"
 
@@ -53,30 +56,36 @@ def _floor() -> float:
     return _timed(PROGRAMS / "ansible-playbook", "-i", fleet.INVENTORY, STATE / "floor.yml")
 
 
-def _tell(what: str, seconds: float, floor: float, limit: float) -> None:
-    print(f"{what}: {seconds:.2f} s, {seconds / floor:.2f} x the floor of {floor:.2f} s (at most {limit} x).")
+def _tell(what: str, times: Sequence[float], floors: Sequence[float], limit: float) -> None:
+    """Compare each run with the floor of its own round, since the machine's speed drifts."""
+    low, ratio, high = statistics.quantiles([each / floor for each, floor in zip(times, floors, strict=True)])
+    seconds, floor = statistics.median(times), statistics.median(floors)
+    print(
+        f"{what}: {seconds:.2f} s, {ratio:.2f} x the floor of {floor:.2f} s (at most {limit} x). "
+        f"The middle half of {len(times)} rounds lies between {low:.2f} and {high:.2f}."
+    )
 
 
 def _unchanged(lab: Lab) -> float:
     """Time a run with nothing to do, and status. Then make sure that they are not fast by being blind."""
     status = (PROGRAMS / "sparkfleet", "status", "-i", fleet.INVENTORY)
-    rounds = [(_floor(), _timed(*lab.command()), _timed(*status)) for _ in range(RUNS)]
-    floor, site, look = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [(_timed(*lab.command()), _floor(), _timed(*status)) for _ in range(CLOSE_RUNS)]
+    site, floor, look = zip(*rounds, strict=True)
     _tell(f"No change on {len(lab.hosts)}", site, floor, 1.35)
     _tell(f"status on {len(lab.hosts)}", look, floor, 1.2)
     lab.hosts[-1].sh("echo '# by hand' >> /etc/systemd/system/sparkfleet-server@.service")
     execute(*status, ok=False)
     lab.site()
     execute(*status)
-    return float(site)
+    return float(statistics.median(site))
 
 
-def _changed(lab: Lab, runs: int = RUNS) -> None:
+def _changed(lab: Lab, runs: int = CLOSE_RUNS) -> None:
     rounds = []
     for seed in range(runs):
         lab.override(lab.hosts[0].name, args={"seed": seed})
         rounds.append((_timed(*lab.command()), _floor()))
-    site, floor = map(statistics.median, zip(*rounds, strict=True))
+    site, floor = zip(*rounds, strict=True)
     _tell(f"A changed argument on one of {len(lab.hosts)}", site, floor, 3.5)
 
 
@@ -103,7 +112,7 @@ def sixteen_hosts() -> None:
     lab, pairs = Lab(), []
     lab.site()
     unchanged = _unchanged(lab)
-    _changed(lab, 3)
+    _changed(lab, RUNS)
 
     def deploy_last(hosts: FreeForm) -> float:
         lab.cli("uninstall", "--yes", "--limit", "lab-16")

@@ -99,3 +99,14 @@ def test_no_process_starts_while_nothing_is_missing_and_one_that_dies_is_reporte
     assert not completed(tmp_path, pinned(), {"m": PLAIN})[1].items
     text = completed(tmp_path, pinned(), {"m": PLAIN}, ["images"])[1].text()
     assert text == "error: the process that resolves pins ended with status 1. no module named yaml"
+
+
+def test_a_hub_that_refuses_without_a_reason_is_quoted_without_one(tmp_path, serve):
+    class Refusing(Registry):
+        def do_GET(self):
+            self.send_error(403)
+
+    refusing = serve(ThreadingHTTPServer(("127.0.0.1", 0), Refusing))
+    models = {"other": {"model": "org/absent"}}
+    _, findings = completed(tmp_path, pinned(), models, [], hf_endpoint=refusing)
+    assert "403 Forbidden. Check the network" in findings.text()

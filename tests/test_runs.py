@@ -298,3 +298,12 @@ def test_a_hook_that_never_ended_holds_back_its_partner_and_later_turns_and_fail
     assert rollout.batches(run, "switch") == []
     closing.settle(run, dry=False)
     assert "error: b: its hook before_switch did not finish" in closing.outcome(run)["errors"]
+
+
+@pytest.mark.parametrize(("named", "shown"), [("", "start"), ("m", "start"), ("other", "no change")])
+def test_a_start_of_one_model_is_shown_on_that_model_alone(tmp_path, named, shown):
+    run = begun(tmp_path, "a")
+    switching(run, seen={"a": serving(("answer", "pass"))})
+    run.fleet = {**run.fleet, "mode": "start", "options": {"model": named}}
+    run.results["a"] = {"changed": True}
+    assert report.render(run, dry=False).splitlines()[2].endswith(f"  {shown}")

@@ -78,11 +78,13 @@ def poll(request: Poll) -> PollReply:
         jobs.start(request["id"], request["name"], {**request["request"], "secrets": request["secrets"]})
     else:
         renew(request)
+    # While the job works, and not when the controller waits for its result.
+    look = handlers.load("serving.survey.deployment") if operations.JOBS[request["name"]].surveys else None
     status = jobs.follow(request["id"], request["wait"])
     if "result" not in status:
         return {"progress": status["progress"]}
-    if operations.JOBS[request["name"]].surveys:
-        return {"result": status["result"], "survey": survey({})}
+    if look:
+        return {"result": status["result"], "survey": look()}
     return {"result": status["result"]}
 
 

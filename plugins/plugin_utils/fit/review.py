@@ -41,7 +41,7 @@ class _Judged(NamedTuple):
 def _described(model: ModelPlan, key: str) -> Any:
     """Take a value from any bundled recipe for the same files, so that an entry with no recipe is judged offline."""
     name = model.merged.values["model"].lower()
-    same = (recipe for recipe in catalog.bundled().values() if recipe["model"].lower() == name)
+    same = (recipe for recipe in catalog.bundled_naming(name) if recipe["model"].lower() == name)
     return next((recipe[key] for recipe in same if key in recipe), None)
 
 

@@ -76,7 +76,7 @@ def _oldest_engine(model: ModelPlan, family: Family | None) -> str:
     repository = model.source.repository.lower()
     stated = [
         recipe["min_version"]
-        for recipe in catalog.bundled().values()
+        for recipe in catalog.bundled_naming(repository.rpartition("/")[2])
         if recipe["engine"] == model.engine_name and "min_version" in recipe
         if model.engine.source(recipe["model"]).repository.lower() == repository
     ]

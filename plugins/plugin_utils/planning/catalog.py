@@ -50,6 +50,13 @@ def bundled() -> dict[str, FreeForm]:
     return {name: kit.read_yaml(path) for name, path in _files(kit.ROOT / "recipes").items()}
 
 
+@functools.cache
+def bundled_naming(model: str) -> list[FreeForm]:
+    """Return the kit's recipes that mention a model. Every run asks, and this spares it parsing the others."""
+    paths = _files(kit.ROOT / "recipes").values()
+    return [kit.read_yaml(path) for path in paths if model.lower() in path.read_text(encoding="utf-8").lower()]
+
+
 class Catalog:
     """A fleet's recipes. What it takes from the kit it copies into the lock file, so a newer kit restarts nothing."""
 

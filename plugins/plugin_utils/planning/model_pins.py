@@ -128,7 +128,8 @@ def _pin_on_hub(source: Source, host: HostPlan) -> ModelPin:
             f"{host.hub} has no model {repository}. Correct model; for a private one, set HF_TOKEN."
         ) from None
     except Exception as error:  # the hub client's transport errors differ between its versions
-        reason = str(error).strip().partition("\n")[0][:200]
+        # It writes "None" where the hub gave no reason.
+        reason = str(error).strip().partition("\n")[0][:200].removesuffix(": None.").rstrip(".")
         raise BadInput(
             f"cannot pin {repository} at {host.hub}: {reason}. Check the network, or set HF_ENDPOINT."
         ) from None

@@ -30,6 +30,11 @@ def version(text: str) -> tuple[int, ...]:
     return tuple(map(int, match[1].split("."))) if match else ()
 
 
+def architecture(facts: Facts) -> str:
+    """Name a host's processor as images and apt do, or as the host does if sparkfleet does not know it."""
+    return ARCHITECTURES.get(facts["os"]["machine"]) or facts["os"]["machine"]
+
+
 @dataclass
 class Situation:
     """One host as it is and as the inventory wants it."""
@@ -65,7 +70,7 @@ class Situation:
 
     @property
     def architecture(self) -> str:
-        return ARCHITECTURES.get(self.os["machine"]) or self.os["machine"]
+        return architecture(self.facts)
 
     @property
     def wants_gpu(self) -> bool:

@@ -8,12 +8,8 @@ from ..findings import Findings
 from ..planning import made
 from ..planning.model import ModelPlan
 from ..planning.plans import FleetPlan
-from ..prepare.common import ARCHITECTURES
+from ..prepare.common import architecture
 from .documents import Making, Work
-
-
-def architecture(facts: Facts) -> str:
-    return ARCHITECTURES.get(facts["os"]["machine"], "")
 
 
 def _has_blobs(facts: Facts, digest: str) -> bool:

@@ -106,6 +106,8 @@ def _happened(run: Run, host: str, model: str, dry: bool) -> str:
         return "rolled back"
     if mode in MAINTAINING:
         return maintenance.happened(run, host, dry)
+    if mode in (Mode.START, Mode.STOP) and (run.fleet["options"].get("model") or model) != model:
+        return "no change"
     if mode in JOBS and dry:
         return "would uninstall" if mode == Mode.CLEAR else f"would {mode}"
     if mode in JOBS:

@@ -12,7 +12,7 @@ from ..planning import release
 from ..planning.lockfile import Lock
 from ..planning.model import ModelPlan
 from ..planning.plans import FleetPlan
-from ..prepare.common import ARCHITECTURES
+from ..prepare.common import architecture
 from . import publishers
 from .documents import Work
 from .state import Run
@@ -73,7 +73,7 @@ def to_fill(plan: FleetPlan, facts: dict[str, Facts], work: dict[str, Work]) -> 
     awaited, found = _awaited(work.values()), dict[str, list[CacheItem]]()
     for name in [name for name in facts if plan.hosts[name].is_cache]:
         also, stored = plan.hosts[name].settings.cache_architectures, set(facts[name]["blobs"])
-        kinds = {host: [ARCHITECTURES.get(each["os"]["machine"], ""), *also] for host, each in facts.items()}
+        kinds = {host: [architecture(each), *also] for host, each in facts.items()}
         for key, item in items(plan, kinds).items():
             item["awaited"] = key in awaited
             if item["awaited"] or _blobs(item) - stored:

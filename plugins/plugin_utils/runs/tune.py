@@ -22,7 +22,7 @@ from ..planning import release
 from ..planning.fleet import HostPlan
 from ..planning.lockfile import Lock
 from ..planning.model import ModelPlan
-from ..prepare.common import ARCHITECTURES
+from ..prepare.common import architecture
 from ..tables import table
 from . import work
 
@@ -88,7 +88,7 @@ def request(host: HostPlan, lock: Lock, facts: Facts, options: Tune) -> TuningPl
     for choice in itertools.product(*(range(len(each)) for each in choices)):
         changes = {flag: value for each, at in zip(choices, choice, strict=True) for flag, value in each[at].items()}
         if _complaints(other := _changed(host, model, changes), lock, facts) <= usual:
-            made = release.render(other, other.models[model.name], ARCHITECTURES[facts["os"]["machine"]], "", lock)
+            made = release.render(other, other.models[model.name], architecture(facts), "", lock)
             grid[choice_key(list(choice))] = PlannedCandidate(
                 id=made["id"], argv=made["argv"], memory=made["memory"], label=_label(changes), changes=changes
             )

@@ -18,7 +18,7 @@ from ..planning.description import HostDescription
 from ..planning.fleet import FleetPlan, HostPlan
 from ..planning.lockfile import Lock
 from ..prepare import container_toolkit, docker, roles
-from ..prepare.common import ARCHITECTURES, Situation, version
+from ..prepare.common import Situation, architecture, version
 from . import aftercare, preflight
 from .documents import IDLE, Work
 from .terms import BRINGS, STARTS, STOPS, Pause, Scope, Verb
@@ -97,8 +97,7 @@ def unpinned(host: HostPlan, lock: Lock) -> list[str]:
 
 def unmade(host: HostPlan, facts: Facts, lock: Lock) -> list[str]:
     """Name those of a host's images that the fleet has yet to make."""
-    architecture = ARCHITECTURES.get(facts["os"]["machine"], "")
-    return [key for model in host.models.values() for key in made.lacking(model, architecture, lock)]
+    return [key for model in host.models.values() for key in made.lacking(model, architecture(facts), lock)]
 
 
 class Paused(NamedTuple):

@@ -256,7 +256,7 @@ class Server:
                 if not self.platform.is_active(self.unit) and self.status() == status:
                     raise HostError("its service stopped during the start", self.log(status.get("since", 0)))
                 say(f"{self.name}: {status.get('why') or 'loading'} ({(looked - began) // 10 * 10:.0f} s)")
-            clock.sleep(0.05)
+            clock.sleep(0.02)
 
     def log(self, since: float = 0, lines: int = 600) -> str:
         """Return the end of the server's journal, with its secrets blanked."""

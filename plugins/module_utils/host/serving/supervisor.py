@@ -77,7 +77,7 @@ class Supervisor:
                 raise HostError(f"the engine exited with status {status} while it started")
             if self.platform.monotonic() > deadline:
                 raise StartTimedOut(f"the engine did not answer within {limit:g} s (timeouts.start)")
-            self.platform.sleep(0.05 if server.is_on_demand else 0.1)
+            self.platform.sleep(0.05)
         self.platform.load(release, server.endpoint(limit))
         return self.engine
 
