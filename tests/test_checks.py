@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from ansible_collections.sparkfleet.kit.plugins.module_utils.contract import check_names
 from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint import checks, garbage
 from ansible_collections.sparkfleet.kit.plugins.module_utils.endpoint.client import Endpoint, Reply
 from ansible_collections.sparkfleet.kit.plugins.plugin_utils.cli.main import main
@@ -115,3 +116,7 @@ def test_the_verify_command_with_tools_and_with_bad_input(fake):
 def test_an_adapter_that_is_not_served_fails(fake):
     result = verify(fake("none"), {"loras": {}}, loras=["tuned"])[-1]
     assert (result["status"], "tuned" in result["detail"]) == ("fail", True)
+
+
+def test_the_planner_knows_the_name_of_every_check():
+    assert set(checks.CHECKS) == check_names.BUILT_IN

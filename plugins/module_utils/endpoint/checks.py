@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..contract.check_names import BY_DEFAULT
 from ..contract.measuring import Speed
 from ..contract.release import CheckSettings
 from ..contract.state import CheckResult, Verdict
@@ -345,13 +346,6 @@ CHECKS: dict[str, Callable[[Session, CheckSettings], None]] = {
     "loras": loras,
     "image": image,
     "context": context,
-}
-BY_DEFAULT = {
-    "chat": ("listed", "answer", "stream", "speed", "json"),
-    "completion": ("listed", "answer", "stream", "speed"),
-    "embedding": ("listed", "embeddings"),
-    "rerank": ("listed", "rerank"),
-    "transcription": ("listed", "transcription"),
 }
 
 

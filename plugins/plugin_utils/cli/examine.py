@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...module_utils.contract.check_names import BY_DEFAULT
 from ...module_utils.contract.errors import HostError
 from ...module_utils.contract.release import CheckSettings
 from ...module_utils.contract.state import CheckResult, Verdict
@@ -128,7 +129,7 @@ COMMANDS = [
             Argument(
                 "--timeout", type=float, default=180, metavar="S", help="seconds of silence that count as a stall"
             ),
-            Argument("--task", choices=checks.BY_DEFAULT, default="chat"),
+            Argument("--task", choices=BY_DEFAULT, default="chat"),
             Argument("--tools", action="store_true", help="also check tool calls over several steps"),
             Argument("--image", action="store_true", help="also check image input"),
             Argument("--context", action="store_true", help="also fill the context, which can freeze a Spark"),

@@ -15,7 +15,7 @@ from .record import Command, Topic
 
 # Within each topic, in the order of --help.
 _MODULES = (
-    *("init", "looking", "plan", "operating", "hosts", "pinning", "gitops"),
+    *("looking", "init", "plan", "operating", "hosts", "pinning", "gitops"),
     *("models", "measure", "keys", "clients", "examine", "completion"),
 )
 

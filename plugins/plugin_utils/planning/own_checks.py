@@ -1,6 +1,6 @@
 """Tells a user's own checks from the built-in ones."""
 
-from ...module_utils.endpoint.checks import BY_DEFAULT, CHECKS
+from ...module_utils.contract.check_names import BUILT_IN, BY_DEFAULT
 from ..engines.base import Problem
 from ..findings import Findings, nearest
 from .layers import Merged
@@ -12,8 +12,8 @@ def problems(merged: Merged) -> list[Problem]:
     """List the checks that are neither built in nor complete."""
     found = []
     for name, check in merged.checks.items():
-        if name not in CHECKS and check.get("level") != "off" and not all(check.get(key) for key in _QUESTION):
-            text = f"checks.{name} is not a built-in check. {nearest(name, CHECKS)}"
+        if name not in BUILT_IN and check.get("level") != "off" and not all(check.get(key) for key in _QUESTION):
+            text = f"checks.{name} is not a built-in check. {nearest(name, BUILT_IN)}"
             found.append(Problem(f"checks.{name}", f"{text} One of your own needs prompt and expect."))
     return found
 
@@ -39,7 +39,7 @@ def _rename(merged: Merged, name: str, findings: Findings) -> None:
 def rename_clashes(merged: Merged, findings: Findings) -> None:
     """Give another name to each own check that has a built-in's, since a host would run the built-in in its place."""
     for name, check in list(merged.checks.items()):
-        if name not in CHECKS or check.get("level") == "off":
+        if name not in BUILT_IN or check.get("level") == "off":
             continue
         given = [key for key in _QUESTION if check.get(key)]
         if len(given) == len(_QUESTION):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
 from ...module_utils import atomic
-from ...module_utils.contract.benchmarks import Report
 from ...module_utils.contract.words import FreeForm
 from ..findings import Findings
 
 if TYPE_CHECKING:
+    from ...module_utils.contract.benchmarks import Report
     from .status import HostStatus
 
 # Names the file to write it to.
@@ -51,7 +51,7 @@ class Outcome(TypedDict, total=False):
     blocked: dict[str, str]
     warnings: list[str]
     # From bench, tune and selftest.
-    report: Report | None
+    report: "Report | None"
     text: str | None
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 
 from ...contract.memory import Holder
 from .system import read
 
 _CONTAINER = re.compile(r"docker[-/]([0-9a-f]{64})")
+_LISTENING = "0A"
 # In /proc's notation: every address, 127.0.0.1, and the same two for IPv6. Only these clash with an engine.
 _CLASHING = {"00000000", "0100007F", "0" * 32, "0" * 16 + "FFFF0000" + "0100007F"}
 
@@ -46,19 +48,40 @@ def unit_of(pid: int) -> str:
     return read(f"/proc/{pid}/cgroup").rpartition("/")[2]
 
 
-def listeners(ports: list[int]) -> dict[int, Holder]:
-    wanted = {}
+def _listening(table: str) -> list[list[str]]:
+    """Read the listening sockets of a table in /proc/net. They come first, and the rest is slow to read."""
+    try:
+        with open(f"/proc/net/{table}", "rb", buffering=256) as file:
+            rows = (line.decode().split() for line in islice(file, 1, None))
+            return list(takewhile(lambda fields: fields[3] == _LISTENING, rows))
+    except OSError:
+        return []  # a kernel without IPv6
+
+
+def _sockets(ports: list[int]) -> dict[str, int]:
+    """Find the sockets that listen on these ports, by the names that processes' open files have for them."""
+    found = {}
     for table in ("tcp", "tcp6"):
-        for line in read(f"/proc/net/{table}").splitlines()[1:]:
-            fields = line.split()
+        for fields in _listening(table):
             address, port = fields[1].split(":")
-            if fields[3] == "0A" and int(port, 16) in ports and address in _CLASHING:
-                wanted[f"socket:[{fields[9]}]"] = int(port, 16)
-    found: dict[int, Holder] = {port: {"pid": 0, "process": "unknown", "container": ""} for port in wanted.values()}
-    for pid in _pids() if wanted else []:
-        for target in _open_files(pid):
-            if target in wanted:
-                found[wanted[target]] = {**describe(pid), "unit": unit_of(pid)}
+            if int(port, 16) in ports and address in _CLASHING:
+                found[f"socket:[{fields[9]}]"] = int(port, 16)
+        if set(found.values()) == set(ports):
+            break
+    return found
+
+
+def listeners(ports: list[int]) -> dict[int, Holder]:
+    """Say who listens on each of these ports. Of processes that share a port, it is the one with the highest id."""
+    sockets = _sockets(ports)
+    left = set(sockets.values())
+    found: dict[int, Holder] = {port: {"pid": 0, "process": "unknown", "container": ""} for port in left}
+    for pid in sorted(_pids(), reverse=True):
+        if not left:
+            break
+        for port in left.intersection(sockets[name] for name in _open_files(pid) if name in sockets):
+            found[port] = {**describe(pid), "unit": unit_of(pid)}
+            left.remove(port)
     return found
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 
+from ...contract.check_names import BY_DEFAULT
 from ...contract.errors import HostError
 from ...contract.jobs import JobRequest
 from ...contract.measuring import SelftestResult, ServerSelftest
@@ -48,7 +49,7 @@ def _of_server(each: Server, say: Say, warnings: list[str]) -> ServerSelftest:
     session = checks.Session(each.endpoint(each.policy["timeouts"]["request"]), each.name, release["task"])
     session.names = list(release["aliases"])
     passed = {}
-    for name in (*checks.BY_DEFAULT[session.task], *(_OPTIONAL if session.task == "chat" else ())):
+    for name in (*BY_DEFAULT[session.task], *(_OPTIONAL if session.task == "chat" else ())):
         say(f"{each.name}: {name}")
         try:
             checks.CHECKS[name](session, {})
