@@ -108,7 +108,9 @@ def test_what_an_entry_needs_beyond_its_command_is_said():
     assert one("vllm serve BAAI/bge-reranker-v2-m3")[0]["task"] == "rerank"
     assert one("vllm serve openai/whisper-large-v3")[0]["task"] == "transcription"
     assert "task" not in one("vllm serve embed-lab/Embedded-Chat-8B")[0]
-    assert "Set image_from" in one("docker build -t me/x .\ndocker run me/x vllm serve org/m")[1]
+    built_here = one("docker build -t me/x .\ndocker run me/x vllm serve org/m")[1]
+    assert "Set image_from" in built_here
+    assert "push it to a registry" in built_here
     assert "INCOMPLETE: the container also runs /p.sh" in one("docker run a/b sh -c 'sh /p.sh; vllm serve org/m'")[1]
 
 

@@ -196,7 +196,8 @@ class Converter:
         if self.launch.is_built or (image and "/" not in image.removeprefix("localhost/")):
             self.notes.append(
                 f"INCOMPLETE: the image {image or 'of the service'} seems to exist only where it was built. "
-                "Set image_from to the host that has it, or remove image to use the engine's default."
+                "Set image_from to the host that has it, push it to a registry, "
+                "or remove image to use the engine's default."
             )
         return image
 
