@@ -118,3 +118,8 @@ def test_a_transcript_notices_changed_words_and_a_wrong_status_but_not_new_numbe
         assert transcript.play(page.replace("STATE", "open"), shell, str)[1] == []
         with pytest.raises(LabError, match="status 0"):
             shell.run("true   # exits 1")
+
+
+def test_every_dependency_names_its_oldest_version():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert [each for each in needed if ">=" not in each] == []
