@@ -98,7 +98,7 @@ def pin_model(source: Source, host: HostPlan, warn: Say) -> ModelPin:
 
 def _hub_files(source: Source, host: HostPlan) -> ModelPin | None:
     """List a repository's files at its present commit. The result is None if the hub masks their hashes."""
-    from huggingface_hub import HfApi, RepoFile
+    from huggingface_hub.hf_api import HfApi, RepoFile
 
     api = HfApi(endpoint=host.hub, token=host.hub_token or False)
     commit = api.model_info(source.repository, revision=source.revision, timeout=TIMEOUT).sha
